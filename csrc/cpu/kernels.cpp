@@ -1,0 +1,19 @@
+// Compiled once for each instruction set, with EMB2EMB_ISA naming its namespace.
+#include "beam_search.h"
+#include "cosine_loss.h"
+#include "fgim.h"
+#include "greedy_decode.h"
+#include "lstm_read.h"
+#include "offset_layer.h"
+
+#define EMB2EMB_QUOTE(name) #name
+#define EMB2EMB_NAME(name) EMB2EMB_QUOTE(name)
+
+namespace emb2emb::EMB2EMB_ISA {
+
+constinit const Kernels kernels = {
+    EMB2EMB_NAME(EMB2EMB_ISA), kLanes, kPanel, cosine_loss, cosine_loss_backward, offset_layer,
+    offset_layer_backward,     fgim,   lstm_read, greedy_decode, beam_search,
+};
+
+}  // namespace emb2emb::EMB2EMB_ISA

@@ -1,0 +1,130 @@
+// What each CPU kernel takes. Python checks shapes, lays out weights and allocates; see ops/native.py.
+// Arrays are row-major. A "padded" size is a multiple of Kernels::panel, filled out with zeros.
+// A "packed" matrix [depth, columns] is stored as [columns / panel, depth, panel].
+#pragma once
+
+#include <cstdint>
+
+namespace emb2emb {
+
+using std::int32_t;
+using std::int64_t;
+
+struct CosineArgs {
+  int64_t rows, dim;
+  const float *a, *b;      // [rows, dim]
+  float* sums;             // [rows, 3]: a.b, |a|, |b|. Written forward, read backward.
+  float* loss;             // [rows], forward only
+  const float* upstream;   // [rows], backward only
+  float *grad_a, *grad_b;  // [rows, dim], backward only; either may be null
+};
+
+struct OffsetArgs {
+  int64_t rows, dim;
+  float* hidden;          // [rows, dim]. Forward: W y in, SELU(W y + b) out. Backward: read only.
+  const float* y;         // [rows, dim]. Forward: the layer's input. Backward: the output's gradient.
+  float* out;             // [rows, dim]. Forward: y + c. Backward: hidden's gradient in, W y's out.
+  float *bias_in, *bias_out;  // [dim]. Forward: b and c. Backward: their gradients are written.
+};
+
+constexpr int kMaxHiddenLayers = 8;
+
+struct HiddenLayer {
+  int64_t width;  // padded
+  float slope;    // of the activation below zero
+  const float* bias;
+  const float *weight, *transposed;  // [width, below] and [below, width]; null in the first layer
+};
+
+struct Network {
+  int depth;  // hidden layers; 0 for an absent network
+  HiddenLayer layers[kMaxHiddenLayers];
+  int64_t outputs;
+  const float *output_weight, *output_bias;  // [outputs, last width], [outputs]
+  const float* reach;                        // [first width]: how much a unit can move an output
+};
+
+struct FgimArgs {
+  int64_t rows, dim, padded_dim;
+  const float *z, *source;  // [rows, dim]
+  const double* target;     // [rows, aspects]
+  Network classifier, discriminator;
+  // W stacks both networks' first layers, N rows in all.
+  const float *first, *first_packed, *gram;  // W [N, padded_dim], its transpose packed, W W^T [N, N]
+  const double* weights;
+  int64_t weight_count, max_steps;
+  double decay, tolerance, margin, style_weight, adversarial_weight;
+  float *out, *confidence;
+  bool* success;
+  int64_t *steps, *weight_index;
+};
+
+struct Cell {
+  int64_t width;           // H, padded
+  const float* table;      // [V, 4, H]: each token's share of the gates, biases included
+  const float* recurrent;  // [H / lanes, H, 4, lanes]: a panel holds all four gates of its units
+};
+
+struct ReadArgs {
+  Cell cell;
+  int64_t rows, length;
+  const int64_t *tokens, *lengths, *order;  // [rows, length]; `order` lists the rows lexically
+  const float* gate_term;                   // [4, H] for all rows, or null
+  float *last, *total;                      // [rows, H]: the last state and the states' sum, or null
+  const float* readout;                     // [V, H], or null
+  const int64_t* targets;                   // [rows, length]
+  float* scores;                            // [rows, length]: state . readout[target]
+};
+
+struct Decoder {
+  Cell cell;
+  int64_t features;            // E, padded; H where there is no projection
+  const float* projection;     // [H, E] packed, or null
+  const float *output, *bias;  // [V, E], [V]
+  int64_t rows;
+  const float *hidden, *memory;           // [rows, H]: the first state
+  const float *gate_term, *feature_term;  // [rows, 4, H] and [rows, E], or null
+  int64_t start_token, max_tokens;
+};
+
+struct GreedyArgs {
+  Decoder decoder;
+  int64_t end_token, padded_vocabulary;
+  const std::int8_t* quantized;  // [V / panel, E / 4, panel, 4]
+  const int32_t* quantized_sum;
+  const float *scale, *padded_bias, *norm, *error_norm;  // a token each; the bias is padded with -inf
+  int64_t *tokens, *lengths;                             // [rows, max_tokens], [rows]
+};
+
+struct BeamArgs {
+  Decoder decoder;
+  int64_t beam, results, prefix_length;
+  float floor;
+  const int64_t *prefixes, *prefix_lengths, *closers;
+  int64_t padded_choices;
+  const int64_t* choices;                     // the tokens that may be written
+  const bool* is_choice;                      // [V]
+  const float *choice_weight, *choice_bias;   // [E, choices] packed; the bias is padded with -inf
+  int64_t *tokens, *lengths;                  // [rows, results, max_tokens], [rows, results]
+  float* scores;                              // [rows, results], -inf on entry
+};
+
+struct Kernels {
+  const char* name;
+  int lanes, panel;
+  void (*cosine_loss)(const CosineArgs&, int threads);
+  void (*cosine_loss_backward)(const CosineArgs&, int threads);
+  void (*offset_layer)(const OffsetArgs&, int threads);
+  void (*offset_layer_backward)(const OffsetArgs&, int threads);
+  void (*fgim)(const FgimArgs&, int threads);
+  void (*lstm_read)(const ReadArgs&, int threads);
+  void (*greedy_decode)(const GreedyArgs&, int threads);
+  void (*beam_search)(const BeamArgs&, int threads);
+};
+
+namespace baseline { extern const Kernels kernels; }
+namespace avx2 { extern const Kernels kernels; }
+namespace avx512 { extern const Kernels kernels; }
+namespace avx512_vnni { extern const Kernels kernels; }
+
+}  // namespace emb2emb

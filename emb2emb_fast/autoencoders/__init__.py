@@ -1,0 +1,1 @@
+"""Autoencoders: text to one vector and back."""

@@ -1,0 +1,1 @@
+"""Networks and searches on latent vectors. Tensors only, no text."""

@@ -1,0 +1,37 @@
+"""Checks on arguments. Each message names the argument, what was expected and what came."""
+
+import torch
+from torch import Tensor
+
+from emb2emb_fast.errors import InputError
+
+
+def check_floating(name: str, value: object) -> None:
+    if not isinstance(value, Tensor) or not value.is_floating_point():
+        found = value.dtype if isinstance(value, Tensor) else type(value).__name__
+        raise InputError(f"{name} must be a floating-point tensor, got {found}")
+
+
+def check_shape(name: str, tensor: Tensor | None, *expected: int | str) -> None:
+    """A string in `expected` names a size that may be anything. An absent tensor passes."""
+    if tensor is None:
+        return
+    shape = tensor.shape
+    if len(shape) == len(expected) and all(isinstance(e, str) or e == s for e, s in zip(expected, shape, strict=True)):
+        return
+    raise InputError(f"{name} must have shape [{', '.join(map(str, expected))}], got {list(shape)}")
+
+
+def check_range(name: str, tensor: Tensor, stop: int) -> None:
+    """Require integers in 0..stop-1."""
+    if tensor.dtype != torch.int64:
+        raise InputError(f"{name} must be int64, got {tensor.dtype}")
+    if tensor.numel():
+        low, high = (int(bound) for bound in tensor.aminmax())
+        if low < 0 or high >= stop:
+            raise InputError(f"{name} must lie in 0..{stop - 1}, got {low if low < 0 else high}")
+
+
+def check_count(name: str, value: int, most: int) -> None:
+    if not isinstance(value, int) or not 1 <= value <= most:
+        raise InputError(f"{name} must be a whole number from 1 to {most:,}, got {value!r}")

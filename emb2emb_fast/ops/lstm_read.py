@@ -1,0 +1,98 @@
+"""Running an LSTM over given tokens, without gradients: pooled for an encoder, scored for a language model."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from emb2emb_fast.ops import backends, lstm_layout, native
+from emb2emb_fast.ops.checks import check_count, check_range, check_shape
+from emb2emb_fast.ops.reference import lstm as reference
+from emb2emb_fast.ops.reference.lstm import LSTMWeights
+from emb2emb_fast.ops.registration import register
+
+
+def _check(weights: LSTMWeights, tokens: Tensor, lengths: Tensor) -> None:
+    lstm_layout.check_lstm(weights)
+    check_shape("tokens", tokens, "rows", "length")
+    check_count("the tokens' length", tokens.shape[1], lstm_layout.MAX_TOKENS)
+    check_range("token ids", tokens, len(weights.embedding))
+    check_shape("lengths", lengths, len(tokens))
+    check_range("lengths", lengths, tokens.shape[1] + 1)
+
+
+def _check_scoring(
+    weights: LSTMWeights, tokens: Tensor, lengths: Tensor, gate_term: Tensor, projection: Tensor, targets: Tensor
+) -> None:
+    _check(weights, tokens, lengths)
+    check_shape("gate_term", gate_term, len(weights.weight_hh))
+    check_shape("projection", projection, weights.embedding.shape[1], weights.weight_hh.shape[1])
+    check_shape("targets", targets, *tokens.shape)
+    check_range("target ids", targets, len(weights.embedding))
+
+
+def _read(tokens: Tensor, lengths: Tensor, **arguments: Any) -> None:
+    rows, length = tokens.shape
+    tokens = tokens.contiguous()
+    # Any order that puts like prefixes side by side serves, and byte strings sort fastest.
+    order = torch.from_numpy(tokens.numpy().view(f"S{8 * length}")[:, 0].argsort())
+    native.call("lstm_read", rows=rows, length=length, tokens=tokens, lengths=lengths.contiguous(), order=order, **arguments)
+
+
+def _pool_kernel(weights: Sequence[Tensor], tokens: Tensor, lengths: Tensor, total: bool) -> Tensor:
+    _check(LSTMWeights(*weights), tokens, lengths)
+    cell = native.derived(lstm_layout.lay_out_cell, weights)
+    pooled = tokens.new_zeros(len(tokens), cell["width"], dtype=torch.float32)
+    _read(tokens, lengths, **cell, **{"total" if total else "last": pooled})
+    return pooled[:, : weights[0].shape[1]].contiguous()
+
+
+def _lay_out_scorer(tensors: Sequence[Any]) -> native.Arguments:
+    *_, embedding, projection = tensors
+    return lstm_layout.lay_out_cell(tensors) | {"readout": native.pad(embedding @ projection, 1)}
+
+
+def _score_kernel(
+    weights: Sequence[Tensor], tokens: Tensor, lengths: Tensor, gate_term: Tensor, projection: Tensor, targets: Tensor
+) -> Tensor:
+    _check_scoring(LSTMWeights(*weights), tokens, lengths, gate_term, projection, targets)
+    scores = tokens.new_zeros(tokens.shape, dtype=torch.float32)
+    scorer = native.derived(_lay_out_scorer, [*weights, projection])
+    _read(tokens, lengths, **scorer, gate_term=lstm_layout.pad_gates(gate_term), targets=targets.contiguous(), scores=scores)
+    return scores
+
+
+_pool = register(
+    "lstm_pool",
+    "(Tensor[] weights, Tensor tokens, Tensor lengths, bool total) -> Tensor",
+    _pool_kernel,
+    lambda weights, tokens, *_: tokens.new_empty(tokens.shape[0], weights[0].shape[1], dtype=torch.float32),
+)
+_score = register(
+    "lstm_score",
+    "(Tensor[] weights, Tensor tokens, Tensor lengths, Tensor gate_term, Tensor projection, Tensor targets) -> Tensor",
+    _score_kernel,
+    lambda weights, tokens, *_: tokens.new_empty(tokens.shape, dtype=torch.float32),
+)
+
+
+def lstm_pool(weights: LSTMWeights, tokens: Tensor, lengths: Tensor, total: bool) -> Tensor:
+    """[B, H]: the sum of each row's first `lengths` states if `total`, or else the last of them."""
+    if backends.choose("LSTM encoding", weights) == "cpu":
+        return _pool(list(weights), tokens, lengths, total).to(weights.weight_hh.dtype)
+    _check(weights, tokens, lengths)
+    with torch.no_grad():
+        return reference.lstm_pool(weights, tokens, lengths, total)
+
+
+def lstm_score(
+    weights: LSTMWeights, tokens: Tensor, lengths: Tensor, gate_term: Tensor, projection: Tensor, targets: Tensor
+) -> Tensor:
+    """[B, T]: each projected state's product with its target's embedding, and 0 past a row's length."""
+    arguments = tokens, lengths, gate_term, projection, targets
+    if backends.choose("LSTM scoring", (*weights, gate_term, projection)) == "cpu":
+        return _score(list(weights), *arguments)
+    _check_scoring(weights, *arguments)
+    with torch.no_grad():
+        return reference.lstm_score(weights, *arguments)

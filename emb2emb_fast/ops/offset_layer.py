@@ -1,0 +1,61 @@
+"""One OffsetNet layer. The products are torch's, written to given outputs so that autocast leaves them alone."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from emb2emb_fast.errors import InputError
+from emb2emb_fast.ops import backends, native
+from emb2emb_fast.ops.checks import check_floating, check_shape
+from emb2emb_fast.ops.reference import offset_layer as reference
+from emb2emb_fast.ops.registration import register_differentiable
+
+_INPUTS = ("y", "weight_in", "bias_in", "weight_out", "bias_out")
+
+
+def _allocate(y: Tensor, *parameters: Tensor) -> tuple[Tensor, Tensor]:
+    return torch.empty_like(y), torch.empty_like(y)
+
+
+def _forward(y: Tensor, w_in: Tensor, b_in: Tensor, w_out: Tensor, b_out: Tensor) -> tuple[Tensor, Tensor]:
+    rows, dim = y.shape
+    if (w_in.shape, b_in.shape, w_out.shape, b_out.shape) != ((dim, dim), (dim,)) * 2:
+        for name, parameter, dims in zip(_INPUTS[1:], (w_in, b_in, w_out, b_out), (2, 1, 2, 1), strict=True):
+            check_shape(name, parameter, *[dim] * dims)
+    out, hidden = _allocate(y)
+    torch.mm(y, w_in.t(), out=hidden)
+    native.call("offset_layer", rows=rows, dim=dim, hidden=hidden, y=y, out=out, bias_in=b_in, bias_out=b_out)
+    return out.addmm_(hidden, w_out.t()), hidden
+
+
+def _backward(upstream: Tensor, hidden: Tensor, needs: Sequence[bool], *inputs: Tensor) -> list[Tensor]:
+    y, w_in, b_in, w_out, b_out = inputs
+    inner = torch.mm(upstream, w_out, out=torch.empty_like(y))
+    biases = {"bias_in": torch.empty_like(b_in), "bias_out": torch.empty_like(b_out)}
+    native.call("offset_layer_backward", rows=len(y), dim=y.shape[1], hidden=hidden, y=upstream, out=inner, **biases)
+    gradients = (
+        lambda: torch.addmm(upstream, inner, w_in, out=torch.empty_like(y)),
+        lambda: torch.mm(inner.t(), y, out=torch.empty_like(w_in)),
+        lambda: biases["bias_in"],
+        lambda: torch.mm(upstream.t(), hidden, out=torch.empty_like(w_out)),
+        lambda: biases["bias_out"],
+    )
+    return [gradient() for gradient, need in zip(gradients, needs, strict=True) if need]
+
+
+_fused = register_differentiable("offset_layer", _INPUTS, reference.offset_layer, _forward, _backward, _allocate)
+
+
+def offset_layer(y: Tensor, weight_in: Tensor, bias_in: Tensor, weight_out: Tensor, bias_out: Tensor) -> Tensor:
+    """y + V SELU(W y + b) + c for y [..., d], in y's dtype."""
+    check_floating("the input", y)
+    dim = weight_in.shape[-1]
+    if y.dim() == 0 or y.shape[-1] != dim:
+        raise InputError(f"the input must have shape [..., {dim}], got {list(y.shape)}")
+    parameters = weight_in, bias_in, weight_out, bias_out
+    if backends.choose("offset_layer", (y, *parameters)) == "reference":
+        return reference.offset_layer(y, *(parameter.to(y.dtype) for parameter in parameters))
+    if y.dim() == 2:
+        return _fused(*map(native.plain, (y, *parameters))).to(y.dtype)
+    return offset_layer(y.reshape(-1, dim), *parameters).view(y.shape)

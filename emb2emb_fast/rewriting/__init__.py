@@ -1,0 +1,1 @@
+"""The Rewriter, its methods and the model folder."""

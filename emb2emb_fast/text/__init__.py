@@ -1,0 +1,1 @@
+"""Reading corpora, tokenizing, and giving the user's spelling back."""

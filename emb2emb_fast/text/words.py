@@ -1,0 +1,52 @@
+"""Split text into the lower-cased words that models read, remembering where each one stood.
+
+Typed text ("Didn't!") and tokenized text ("did n't !") give the same words. Stored models depend
+on this split, so a change to it needs a new model format version.
+"""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import regex
+
+_CLITIC = r"(?:n['’]t|['’](?:s|m|d|ll|re|ve))\b"
+_WORD = regex.compile(
+    rf"""
+      (?:https?://|www\.)\S*[\w/]                   # a URL, less the punctuation after it
+    | [\w.+-]{{1,64}}@\w[\w-]*(?:\.\w+)+            # an e-mail address
+    | [@\#]\w+                                      # a handle or hashtag
+    | \d+(?:[.,:]\d+)+\w*                           # 4.50, 1,000, 6:30pm
+    | {_CLITIC}
+    | (?:(?!{_CLITIC})\w)+(?:(?!{_CLITIC})[-/&'’]\w(?:(?!{_CLITIC})\w)*)*
+    | \.{{2,}} | -{{2,}} | `` | ''
+    | \X                                            # any other symbol; an emoji stays whole
+    """,
+    regex.VERBOSE | regex.IGNORECASE,
+)
+
+
+class Word(NamedTuple):
+    """A word's form for the model, and its span in the text that it came from."""
+
+    form: str
+    start: int
+    end: int
+
+
+@lru_cache(maxsize=1 << 15)
+def _split_chunk(chunk: str) -> tuple[Word, ...]:
+    """No word holds a space, and what stands between spaces repeats, so it is split once."""
+    return tuple(Word(match[0].lower().replace("’", "'"), *match.span()) for match in _WORD.finditer(chunk))
+
+
+def split_words(text: str) -> list[Word]:
+    words, position = [], 0
+    for chunk in text.split():
+        position = text.index(chunk, position)
+        words += [Word(form, position + start, position + end) for form, start, end in _split_chunk(chunk)]
+        position += len(chunk)
+    return words
+
+
+def word_forms(text: str) -> list[str]:
+    return [word.form for chunk in text.split() for word in _split_chunk(chunk)]

@@ -1,0 +1,1 @@
+"""Training every part of a model with one shared loop."""
