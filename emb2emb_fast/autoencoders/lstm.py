@@ -16,7 +16,8 @@ from emb2emb_fast.ops.lstm_read import lstm_pool
 from emb2emb_fast.ops.reference import lstm as reference
 from emb2emb_fast.ops.reference.beam_search import Blanks
 from emb2emb_fast.ops.reference.lstm import DecoderState, DecoderWeights, LSTMWeights
-from emb2emb_fast.text.batching import check_texts, pad, previous_tokens, unpad
+from emb2emb_fast.text.batching import pad, previous_tokens, unpad
+from emb2emb_fast.text.limits import check_texts
 from emb2emb_fast.text.tokenizer import END, PAD, START, UNKNOWN, Tokenizer
 
 _BATCH = 4096

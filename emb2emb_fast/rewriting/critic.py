@@ -7,6 +7,7 @@ from torch.nn import functional as F
 from emb2emb_fast.text.tokenizer import MASK, PAD
 
 _WIDTH = 4
+_TOKENS_AT_ONCE = 4096  # their features then stay in the cache
 
 
 class Critic(nn.Module):
@@ -15,13 +16,25 @@ class Critic(nn.Module):
         self.embedding = nn.Embedding(vocabulary, embedding_size, padding_idx=PAD)
         self.embedding.weight.data.mul_(0.1)
         self.filters = nn.Linear(_WIDTH * embedding_size, filters)
+        self.dropout = nn.Dropout(0.3)
         self.output = nn.Linear(filters, styles)
 
     def forward(self, tokens: Tensor) -> Tensor:
         """Log-odds [B, styles] of each style against the rest, for padded tokens [B, T]."""
-        windows = F.pad(tokens, (_WIDTH - 1, 0), value=PAD).unfold(1, _WIDTH, 1)
-        features = self.filters(self.embedding(windows).flatten(2)).relu()
-        logits = self.output((features * (tokens != PAD)[..., None]).amax(1))
+        # The convolution is a sum of table rows: one for each token in use, at each place in the window.
+        used = torch.zeros(self.embedding.num_embeddings, dtype=torch.bool, device=tokens.device)
+        used[tokens], used[PAD] = True, True
+        weight = self.filters.weight.unflatten(1, (_WIDTH, -1)).transpose(0, 1).flatten(0, 1)
+        table = F.linear(self.embedding(used.nonzero()[:, 0]), weight).view(-1, self.filters.out_features)
+        first_rows, places = (used.cumsum(0) - 1) * _WIDTH, torch.arange(_WIDTH, device=tokens.device)
+        peaks = []
+        for part in tokens.split(max(_TOKENS_AT_ONCE // tokens.shape[1], 1)):
+            windows = first_rows[F.pad(part, (_WIDTH - 1, 0), value=PAD)].unfold(1, _WIDTH, 1) + places
+            # Padding repeats the first window, which leaves the maximum as it is.
+            windows = windows.where((part != PAD)[..., None], windows[:, :1])
+            features = F.embedding_bag(windows.flatten(0, 1), table, mode="sum").unflatten(0, part.shape)
+            peaks.append(features.max(1).values if self.training else features.amax(1))
+        logits = self.output(self.dropout((torch.cat(peaks) + self.filters.bias).relu()))
         own = torch.eye(logits.shape[1], dtype=torch.bool, device=logits.device)
         return logits - logits[:, None].masked_fill(own, -torch.inf).logsumexp(2)
 

@@ -4,7 +4,10 @@ import torch
 from torch import Tensor, nn
 
 from emb2emb_fast.autoencoders.lstm import new_lstm
+from emb2emb_fast.ops.lstm_read import lstm_score
+from emb2emb_fast.ops.reference.lstm import LSTMWeights
 from emb2emb_fast.text.batching import previous_tokens
+from emb2emb_fast.text.tokenizer import PAD
 
 
 class LanguageModel(nn.Module):
@@ -29,3 +32,12 @@ class LanguageModel(nn.Module):
         """Features [B, T, E] whose product with an embedding is that token's logit."""
         inputs = self.dropout(self.embedding(previous_tokens(tokens))) + self.style_input[styles, None]
         return self.projection(self.dropout(self.lstm(inputs)[0])) + self.style_output[styles, None]
+
+    @torch.no_grad()
+    def log_probabilities(self, tokens: Tensor, style: int) -> Tensor:
+        """Each token's log probability [B, T] in a text of `style`; 0 for padding."""
+        weights, real = LSTMWeights.of(self.lstm, self.embedding), tokens != PAD
+        gate_term = weights.weight_ih @ self.style_input[style]
+        scores = lstm_score(weights, previous_tokens(tokens), real.sum(1), gate_term, self.projection.weight, tokens)
+        bias = self.output_bias + weights.embedding @ self.style_output[style]
+        return (scores + bias[tokens] * real).clamp(max=0)

@@ -1,27 +1,13 @@
-"""Batches: lists of texts, and token lists as padded tensors."""
+"""Token lists as padded tensors."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import chain
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from emb2emb_fast.errors import InputError
-from emb2emb_fast.text.records import MAX_CHARACTERS
 from emb2emb_fast.text.tokenizer import END, PAD, START
-
-
-def check_texts(texts: Iterable[str], name: str = "texts") -> list[str]:
-    if isinstance(texts, str | bytes) or not isinstance(texts, Iterable):
-        raise InputError(f"{name} must be a list of strings, got one {type(texts).__name__}")
-    texts = list(texts)
-    for number, text in enumerate(texts):
-        if not isinstance(text, str):
-            raise InputError(f"{name} must hold strings, but item {number} is a {type(text).__name__}")
-        if len(text) > MAX_CHARACTERS:
-            raise InputError(f"item {number} of {name} has {len(text):,} characters; the limit is {MAX_CHARACTERS:,}")
-    return texts
 
 
 def pad(rows: Sequence[Sequence[int]]) -> Tensor:

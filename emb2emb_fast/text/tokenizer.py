@@ -13,6 +13,7 @@ _SPECIALS = ["<pad>", "<s>", "</s>", "<unk>", "<mask>"]
 _WORD_START = "▁"
 _NUMBER = regex.compile(r"\d+(?:[.,]\d+)*")
 _NUMBER_PLACEHOLDER = "_num_"
+PLACEHOLDERS = (_NUMBER_PLACEHOLDER, _SPECIALS[UNKNOWN])
 
 
 class Tokenizer:

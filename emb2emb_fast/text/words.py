@@ -9,15 +9,15 @@ from typing import NamedTuple
 
 import regex
 
-_CLITIC = r"(?:n['’]t|['’](?:s|m|d|ll|re|ve))\b"
+CLITIC = r"(?:n['’]t|['’](?:s|m|d|ll|re|ve))\b"
 _WORD = regex.compile(
     rf"""
       (?:https?://|www\.)\S*[\w/]                   # a URL, less the punctuation after it
     | [\w.+-]{{1,64}}@\w[\w-]*(?:\.\w+)+            # an e-mail address
     | [@\#]\w+                                      # a handle or hashtag
     | \d+(?:[.,:]\d+)+\w*                           # 4.50, 1,000, 6:30pm
-    | {_CLITIC}
-    | (?:(?!{_CLITIC})\w)+(?:(?!{_CLITIC})[-/&'’]\w(?:(?!{_CLITIC})\w)*)*
+    | {CLITIC}
+    | (?:(?!{CLITIC})\w)+(?:(?!{CLITIC})[-/&'’]\w(?:(?!{CLITIC})\w)*)*
     | \.{{2,}} | -{{2,}} | `` | ''
     | \X                                            # any other symbol; an emoji stays whole
     """,

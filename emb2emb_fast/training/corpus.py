@@ -30,8 +30,11 @@ class Corpus:
     def select(self, rows: Tensor) -> "Corpus":
         return Corpus(self.tokens, self.starts[rows], self.lengths[rows], self.styles[rows])
 
-    def sample(self, most: int) -> "Corpus":
-        return self.select(torch.randperm(len(self))[:most])
+    def sample(self, most: float) -> "Corpus":
+        """About `most` sentences at random, and some of every style."""
+        order, share = torch.randperm(len(self)), most / len(self)
+        groups = [order[self.styles[order] == style] for style in self.styles.unique()]
+        return self.select(torch.cat([rows[: max(int(share * len(rows)), 4)] for rows in groups]))
 
     def split(self, seed: int) -> tuple["Corpus", "Corpus"]:
         """Hold out one sentence in twenty of each style, and at most 1,000, for validation."""

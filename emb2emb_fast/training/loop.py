@@ -16,7 +16,7 @@ from tqdm import tqdm
 from emb2emb_fast.text.files import atomic_write
 
 _WARM_UP, _DECAY = 0.03, 0.6
-_CHECKPOINT_SECONDS = 30.0
+_CHECKPOINT_SECONDS = 10.0
 
 
 def learning_rate_factor(progress: float) -> float:
@@ -36,18 +36,20 @@ class _Position:
 
 
 class Run:
-    """One training run, made of stages that divide `seconds` among them by their `shares`.
+    """One training run, made of stages that divide `seconds` among them as `plan` says.
 
     Time that a stage does not use passes to the later ones. A stage that finds its checkpoint in
     `folder` goes on from there, and the time already spent still counts against the budget.
     """
 
-    def __init__(
-        self, folder: Path | None, shares: Mapping[str, float], seconds: float | None, seed: int, progress: bool
-    ) -> None:
-        self.folder, self.seed, self.progress = folder, seed, progress
-        self._shares, self._seconds = dict(shares), seconds
+    def __init__(self, seconds: float | None, seed: int, progress: bool) -> None:
+        self.seconds, self.seed, self.progress = seconds, seed, progress
+        self.folder: Path | None = None
+        self._shares: dict[str, float] = {}
         self._origin = time.monotonic()
+
+    def plan(self, shares: Mapping[str, float]) -> None:
+        self._shares = dict(shares)
 
     def clock(self) -> float:
         return time.monotonic() - self._origin
@@ -85,7 +87,7 @@ class Run:
         per_epoch = len(rows)
         began, saved, smoothed = self.clock() - position.elapsed, self.clock(), None
         bar_format = "{desc:<16}{percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"
-        with tqdm(desc=name, total=1.0, bar_format=bar_format, disable=not self.progress, mininterval=1) as bar:
+        with tqdm(desc=name, total=1.0, initial=min(_progress(position, epochs * per_epoch), 1), bar_format=bar_format, disable=not self.progress, mininterval=1) as bar:
             while (done := _progress(position, epochs * per_epoch)) < 1:
                 if position.step // per_epoch != epoch:
                     epoch = position.step // per_epoch
@@ -112,7 +114,7 @@ class Run:
     def _allowance(self, name: str) -> float | None:
         fraction = self._shares[name] / sum(self._shares.values())
         del self._shares[name]
-        return None if self._seconds is None else max(self._seconds - self.clock(), 1e-3) * fraction
+        return None if self.seconds is None else max(self.seconds - self.clock(), 1e-3) * fraction
 
     def _save(self, name: str, module: nn.Module, optimizer: torch.optim.Optimizer, position: _Position) -> None:
         if self.folder is None:

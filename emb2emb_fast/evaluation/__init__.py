@@ -1,0 +1,1 @@
+"""BLEU, accuracy and perplexity. Nothing here knows of the models that rewrite."""

@@ -1,0 +1,58 @@
+"""Independent judges of style. None of them takes any part in rewriting."""
+
+from collections.abc import Mapping, Sequence
+from typing import Protocol
+
+from emb2emb_fast.errors import InputError
+from emb2emb_fast.evaluation import hub
+from emb2emb_fast.text.styles import check_styles
+from emb2emb_fast.text.words import word_forms
+
+
+class Judge(Protocol):
+    """Names the style of each text, as one of `styles`."""
+
+    styles: Sequence[str]
+
+    def __call__(self, texts: Sequence[str]) -> list[str]: ...
+
+
+class NgramJudge:
+    """Logistic regression on the TF-IDF of word 1- and 2-grams, trained on examples of each style.
+
+    Tokenized text is split on spaces. With `tokenize`, typed text is split into words first.
+    """
+
+    def __init__(self, examples: Mapping[str, Sequence[str]], tokenize: bool = False) -> None:
+        from sklearn.feature_extraction.text import TfidfVectorizer
+        from sklearn.linear_model import LogisticRegression
+        from sklearn.pipeline import make_pipeline
+
+        groups = check_styles(examples)
+        self.styles: Sequence[str] = list(groups)
+        split = word_forms if tokenize else str.split
+        self._model = make_pipeline(
+            TfidfVectorizer(tokenizer=split, token_pattern=None, ngram_range=(1, 2), min_df=2, sublinear_tf=True),
+            LogisticRegression(C=10, class_weight="balanced", max_iter=1000),
+        )
+        labels = [number for number, texts in enumerate(groups.values()) for _ in texts]
+        try:
+            self._model.fit([text for texts in groups.values() for text in texts], labels)
+        except ValueError as error:
+            raise InputError("the judge's examples are too few: no word occurs in two of them") from error
+
+    def __call__(self, texts: Sequence[str]) -> list[str]:
+        return [self.styles[number] for number in self._model.predict(texts)] if len(texts) else []
+
+
+class NeuralJudge:
+    """A Hugging Face text classifier, by name or folder. It reads as much of a text as its window holds."""
+
+    def __init__(self, name: str) -> None:
+        self._tokenizer, self._model = hub.load("AutoModelForSequenceClassification", name)
+        labels = self._model.config.id2label
+        self.styles: Sequence[str] = [labels[number].lower() for number in range(len(labels))]
+
+    def __call__(self, texts: Sequence[str]) -> list[str]:
+        rows = self._tokenizer(list(texts), truncation=True)["input_ids"] if len(texts) else []
+        return [self.styles[number] for number in hub.map_by_length(rows, lambda ids: self._model(ids).logits.argmax(1))]

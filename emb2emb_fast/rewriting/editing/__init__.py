@@ -1,0 +1,1 @@
+"""Blank and fill: the search behind the `auto` method."""

@@ -1,0 +1,38 @@
+"""Style names, in which letter case never matters."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from emb2emb_fast.errors import InputError
+from emb2emb_fast.text.limits import MAX_STYLES, check_texts
+
+
+def find_style(name: str | None, styles: Sequence[str]) -> int:
+    folded = [style.casefold() for style in styles]
+    if name is None:
+        raise InputError(f"name the style to aim for: one of {', '.join(styles)}")
+    if not isinstance(name, str) or name.strip().casefold() not in folded:
+        raise InputError(f"unknown style {name!r}; choose from {', '.join(styles)}")
+    return folded.index(name.strip().casefold())
+
+
+def check_style_names(names: Sequence[str]) -> None:
+    if not 2 <= len(names) <= MAX_STYLES:
+        raise InputError(f"there must be from 2 to {MAX_STYLES} styles, got {len(names)}")
+    for number, name in enumerate(names):
+        if not isinstance(name, str) or not name or name != name.strip():
+            raise InputError(f"a style's name must be a string with no space around it, got {name!r}")
+        if find_style(name, names[: number + 1]) != number:
+            raise InputError(f"the style {name!r} is named twice")
+
+
+def check_styles(examples: Mapping[str, Iterable[str]]) -> dict[str, list[str]]:
+    """Each style's texts, less the blank ones."""
+    if not isinstance(examples, Mapping):
+        raise InputError(f"expected a mapping from each style's name to its texts, got {type(examples).__name__}")
+    check_style_names(list(examples))
+    groups = {}
+    for name, texts in examples.items():
+        groups[name] = [text for text in check_texts(texts, f"the texts of {name!r}") if text.strip()]
+        if not groups[name]:
+            raise InputError(f"the style {name!r} has no text")
+    return groups
