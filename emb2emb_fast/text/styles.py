@@ -15,7 +15,9 @@ def find_style(name: str | None, styles: Sequence[str]) -> int:
     return folded.index(name.strip().casefold())
 
 
-def check_style_names(names: Sequence[str]) -> None:
+def check_style_names(names: list[str]) -> None:
+    if not isinstance(names, list):
+        raise InputError(f"the styles must be a list of names, got {names!r}")
     if not 2 <= len(names) <= MAX_STYLES:
         raise InputError(f"there must be from 2 to {MAX_STYLES} styles, got {len(names)}")
     for number, name in enumerate(names):

@@ -71,7 +71,12 @@ def train(
     recipe = choose_recipe(preset, words.total(), run.seconds, label_free)
     identity = _identity(sentences, replace(recipe, epochs=0), seed, base)
 
-    with workspace(None if out is None else Path(out), identity, overwrite) as run.folder, torch.random.fork_rng(devices=[]):
+    with (
+        workspace(None if out is None else Path(out), identity, overwrite) as run.folder,
+        torch.random.fork_rng(devices=[]),
+        torch.inference_mode(False),
+        torch.enable_grad(),
+    ):
         tokenizer = base.tokenizer if base else _tokenizer(run, chain.from_iterable(sentences.values()), recipe)
         run.reseed("model")
         model = _new_model(sentences, words, tokenizer, recipe, base).to(target)
@@ -80,8 +85,7 @@ def train(
             [style for style, group in enumerate(sentences.values()) for _ in group],
         )
         del sentences
-        with torch.inference_mode(False), torch.enable_grad():
-            _train_stages(run, model, *corpus.split(seed), recipe, base)
+        _train_stages(run, model, *corpus.split(seed), recipe, base)
         model.config.training = {"sentences": len(corpus), "seed": seed, "minutes": round(run.clock() / 60, 1), **model.config.training}
         if out is not None:
             save_model(model, out)
@@ -156,7 +160,9 @@ def _train_stages(run: Run, model: Model, corpus: Corpus, held_out: Corpus, reci
     anchors = text_models.anchor_weights(model.critic, corpus.sample(min(50 * allowance, 20_000)))
     noise = Noise(torch.tensor(model.tokenizer.starts_word), anchors, recipe.drop, recipe.mask)
     if base is None:
-        train_autoencoder(run, model.autoencoder, model.fill_offsets, corpus, noise, recipe)
+        # The anchors come from the critic, so they too would tell the autoencoder of the styles.
+        own_noise = noise if recipe.teach else replace(noise, anchor_weight=torch.ones_like(anchors))
+        train_autoencoder(run, model.autoencoder, model.fill_offsets, corpus, own_noise, recipe)
         start_at_unigrams(model.language_model.output_bias, corpus.token_counts(len(model.tokenizer)))
     model.autoencoder.requires_grad_(False)
     run.reseed("validation")

@@ -43,7 +43,10 @@ class Scorer:
 
     def appraise(self, drafts: Drafts) -> Appraisal:
         s, odds, leftover = self._settings, self.odds(drafts.words), self.opposition[drafts.words].sum(1)
+        if s.local_cost:
+            leftover = leftover + s.local_cost * (-self._model.local(self._lexicon.tokens(drafts.words))[..., self._style] - s.local_margin).relu().amax(1)
         value = (
+            - s.repeat_cost * self._repeats(drafts) +
             s.style_weight * (s.style_cap - F.softplus(s.style_cap - odds, beta=0.7))
             - s.leftover_cost * leftover
             - s.edit_cost * self._changed_ngrams(drafts)
@@ -76,3 +79,12 @@ class Scorer:
             run = run[:, :-1] & follows[:, n - 1 :]
             changed += (longer - n).clamp(min=0) - run.sum(1)
         return changed
+
+    def _repeats(self, drafts: Drafts) -> Tensor:
+        """The surprisal of words that echo one of the three before them, as in "rude and rude"."""
+        spelling, surprisal = self._lexicon.spelling[drafts.words], self._lexicon.surprisal[drafts.words]
+        echoes = torch.zeros_like(spelling, dtype=torch.bool)
+        for distance in (1, 2, 3):
+            kept_pair = drafts.words[:, distance:] - drafts.words[:, :-distance] == distance
+            echoes[:, distance:] |= (spelling[:, distance:] == spelling[:, :-distance]) & ~kept_pair
+        return ((surprisal - 4).relu() * echoes).sum(1)

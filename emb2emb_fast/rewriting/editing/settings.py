@@ -12,7 +12,7 @@ class Settings:
     longest_span: int = 4
     span_cost: float = 0.7  # in log-odds a word, so that a longer span must hide more style
     span_lean: float = 0.5
-    offset_scale: float = 2.0
+    offset_scale: float = 3.0
     longest_fill: int = 4
     beam: int = 4
     fills: int = 6  # for each blank
@@ -21,15 +21,18 @@ class Settings:
     fill_weight: float = 0.7
 
     # Choosing. All are in nats of the language model's log probability.
-    style_weight: float = 1.5
+    style_weight: float = 2.5
     style_cap: float = 7.0  # log-odds beyond this earn little
-    edit_cost: float = 0.6  # for each n-gram, up to 4, that differs from the source's
+    edit_cost: float = 0.9  # for each n-gram, up to 4, that differs from the source's
     removal_cost: float = 0.7  # times a removed word's surprisal
     addition_credit: float = 0.4  # times a new word's surprisal
-    leftover_cost: float = 1.0
-    neutral_lean: float = 2.0  # a word may lean this far against the target for free
+    leftover_cost: float = 3.0
+    neutral_lean: float = 1.5  # a word may lean this far against the target for free
     contrast: float = 0.0
-    lean_credit: float = 0.0
+    local_cost: float = 0.0
+    local_margin: float = 1.5
+    repeat_cost: float = 2.0
+    lean_credit: float = 1.5
     dip_cost: float = 0.0
     dip: float = 2.0
 

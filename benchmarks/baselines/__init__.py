@@ -1,0 +1,1 @@
+"""The rivals: the methods as published, and the best that plain PyTorch can do."""

@@ -1,0 +1,104 @@
+"""Times our code and its rivals in turns, so that a busy moment on the machine slows them alike."""
+
+import itertools
+import platform
+import re
+import statistics
+import time
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import torch
+
+import emb2emb_fast as ef
+
+_TURN_SECONDS = 0.05
+
+
+@dataclass
+class Row:
+    group: str  # rows of one group share a geometric mean
+    case: str
+    seconds: float
+    spread: float  # the interquartile range over the median
+    ratios: dict  # by column: the fastest such rival's time over ours, and its name
+    limit: float | None
+
+
+def _time(function):
+    start = time.perf_counter()
+    function()
+    return time.perf_counter() - start
+
+
+def _turn(function):
+    """The median of as many calls as fit in a turn."""
+    times = [_time(function)]
+    while sum(times) < _TURN_SECONDS:
+        times.append(_time(function))
+    return statistics.median(times)
+
+
+@cache
+def peaks():
+    """This machine's best measured FLOP/s in torch's float32 product, and bytes/s in a copy that fits its cache."""
+    a, b = torch.randn(2, 1024, 1024)
+    out = torch.empty_like(a)
+    flops = 2 * 1024**3 / min(_time(lambda: torch.mm(a, b, out=out)) for _ in range(30))
+    return flops, 2 * a.nbytes / min(_time(lambda: out.copy_(a)) for _ in range(100))
+
+
+def race(benchmark, group, case, ours, rivals, flops=0, traffic=0, turns=7, before=None):
+    """`rivals` maps "column" or "column: variant" to a function. `before` runs, untimed, ahead of each call of ours."""
+    for function in (ours, *rivals.values()):  # compiles and warms up
+        function()
+    calls = min(max(int(_TURN_SECONDS / _time(ours)), 3), 100)
+    times, counter = {name: [] for name in rivals}, itertools.count()
+
+    def setup():
+        if next(counter) % calls == 0:
+            for name, rival in rivals.items():
+                times[name].append(_turn(rival))
+        if before:
+            before()
+
+    benchmark.pedantic(ours, setup=setup, rounds=turns * calls)
+    stats, ratios = benchmark.stats.stats, {}
+    for name, measured in times.items():
+        column, _, variant = name.partition(": ")
+        ratio = statistics.median(measured) / stats.median
+        benchmark.extra_info[name] = ratio
+        ratios[column] = min(ratios.get(column, (ratio, variant)), (ratio, variant))
+    limit = max(flops / peaks()[0], traffic / peaks()[1]) / stats.median if flops or traffic else None
+    return Row(group, case, stats.median, stats.iqr / stats.median, ratios, limit)
+
+
+def machine():
+    cpuinfo = Path("/proc/cpuinfo")
+    model = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
+    flops, bandwidth = peaks()
+    return (
+        f"{model[1] if model else platform.machine()}, {ef.info()['instruction_set']} kernels, "
+        f"{torch.get_num_threads()} threads, torch {torch.__version__}, float32; "
+        f"peaks {flops / 1e9:.0f} GFLOP/s and {bandwidth / 1e9:.0f} GB/s"
+    )
+
+
+def table(rows):
+    """Markdown: each case, and each group's geometric mean."""
+    columns = list(dict.fromkeys(column for row in rows for column in row.ratios))
+    lines = [["Case", "Ours (ms)", "Spread", *columns, "Of limit"]]
+    for group in dict.fromkeys(row.group for row in rows):
+        members = [row for row in rows if row.group == group]
+        for row in members:
+            cells = [f"{row.ratios[c][0]:.2f}× {row.ratios[c][1]}".strip() if c in row.ratios else "" for c in columns]
+            limit = f"{row.limit:.0%}" if row.limit else ""
+            lines.append([f"{group}, {row.case}", f"{1e3 * row.seconds:.2f}", f"{row.spread:.0%}", *cells, limit])
+        if len(members) > 1:
+            ratios = ([row.ratios[column][0] for row in members if column in row.ratios] for column in columns)
+            means = [f"{statistics.geometric_mean(values):.2f}×" if values else "" for values in ratios]
+            lines.append([f"{group}: geometric mean", "", "", *means, ""])
+    widths = [max(map(len, cells)) for cells in zip(*lines, strict=True)]
+    lines.insert(1, ["-" * width for width in widths])
+    return ["| " + " | ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)) + " |" for line in lines]

@@ -1,0 +1,34 @@
+"""Forward and backward passes. "Published" is eager PyTorch."""
+
+import torch
+from torch.nn import functional as F
+
+import emb2emb_fast as ef
+
+
+def race_gradients(race, group, case, ours, eager, inputs, upstream, **limit):
+    def with_gradients(function):
+        return lambda: torch.autograd.grad(function(), inputs, upstream)
+
+    torch.testing.assert_close(with_gradients(ours)(), with_gradients(eager)(), atol=1e-4, rtol=1e-4)
+    rivals = {"published": eager, "best PyTorch: eager": eager, "best PyTorch: compiled": torch.compile(eager)}
+    race(group, case, with_gradients(ours), {name: with_gradients(rival) for name, rival in rivals.items()}, turns=25, **limit)
+
+
+def test_offset_layer(race):
+    net, y = ef.OffsetNet(512), torch.randn(64, 512, requires_grad=True)
+
+    def eager():
+        return y + net.mapping_out[0](F.selu(net.mapping_in[0](y)))
+
+    inputs = [y, *net.parameters()]
+    race_gradients(race, "OffsetNet", "64 × 512", lambda: net(y), eager, inputs, torch.randn_like(y), flops=12 * 64 * 512**2)
+
+
+def test_cosine_loss(race):
+    a, b = (torch.randn(1000, 512, requires_grad=True) for _ in range(2))
+
+    def eager():
+        return (1 - F.cosine_similarity(a, b)).mean()
+
+    race_gradients(race, "Cosine loss", "1000 × 512", lambda: ef.cosine_loss(a, b), eager, [a, b], None, traffic=6 * a.nbytes)

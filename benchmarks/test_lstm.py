@@ -1,0 +1,37 @@
+import pytest
+import torch
+from baselines.decoding import BestPyTorch, Published
+
+from emb2emb_fast.text.batching import pad, unpad
+
+
+@pytest.mark.parametrize("rows", [1, 1000])
+def test_greedy_decode(race, rewriter, reviews, rows):
+    autoencoder = rewriter.autoencoder
+    # At batch 1, one call decodes 20 sentences in turn, since one sentence's length would be luck.
+    batches = autoencoder.encode(reviews[1][:: 50 if rows == 1 else 1]).split(rows)
+
+    def over_batches(decode):
+        return lambda: [tokens for z in batches for tokens in decode(z)]
+
+    ours = over_batches(lambda z: unpad(*autoencoder.decode_tokens(z)))
+    rivals = {"published": over_batches(Published(autoencoder)), "best PyTorch": over_batches(BestPyTorch(autoencoder))}
+    decoded = ours()
+    for rival in rivals.values():
+        assert sum(a != b for a, b in zip(decoded, rival(), strict=True)) <= len(decoded) // 500
+
+    weights, steps = autoencoder.decoder_weights(), sum(len(tokens) + 1 for tokens in decoded)
+    flops = 2 * steps * (weights.lstm.weight_hh.numel() + weights.projection.numel() + weights.output.numel())
+    case = f"{reviews[0]}, batch {rows}" + f" ({len(batches)} calls)" * (rows == 1)
+    race("Greedy decoding", case, ours, rivals, flops=flops + 2 * len(decoded) * autoencoder.from_latent.weight.numel())
+
+
+def test_encode(race, rewriter, reviews):
+    autoencoder = rewriter.autoencoder
+    rows = [autoencoder.tokenizer.encode(text) for text in reviews[1]]
+    tokens, ordered = pad(rows), sorted(rows, key=len)
+    buckets = [pad(ordered[at : at + 100]) for at in range(0, len(rows), 100)]
+    torch.testing.assert_close(autoencoder.encode_tokens(tokens), autoencoder(tokens), atol=1e-4, rtol=1e-4)
+    rivals = {"published": lambda: autoencoder(tokens), "best PyTorch": lambda: [autoencoder(bucket) for bucket in buckets]}
+    flops = 4 * int((tokens > 0).sum()) * autoencoder.left_to_right.weight_hh_l0.numel()
+    race("Encoding", f"{reviews[0]}, batch 1000", lambda: autoencoder.encode_tokens(tokens), rivals, flops=flops)

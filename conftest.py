@@ -1,0 +1,35 @@
+"""Adds `pytest --benchmark`, and finds the corpora that some tests and benchmarks use."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent
+
+
+def pytest_addoption(parser):
+    parser.addoption("--benchmark", action="store_true", help="run benchmarks/ and print one table of ratios")
+
+
+def pytest_configure(config):
+    if not config.getoption("--benchmark"):
+        # Before torch is imported: spinning threads slow the tests badly on a busy machine.
+        os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+        return
+    config.option.benchmark_quiet = True
+    if config.args_source != pytest.Config.ArgsSource.ARGS:
+        config.args = [str(ROOT / "benchmarks")]
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """Gives the path of a file among the corpora and fixtures, or skips the test."""
+
+    def find(name):
+        path = Path(os.environ.get("EMB2EMB_SHARED", ROOT.parent / "shared")) / name
+        if not path.exists():
+            pytest.skip(f"{name} is not here; set EMB2EMB_SHARED to the folder that holds it")
+        return path
+
+    return find

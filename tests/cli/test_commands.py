@@ -1,0 +1,109 @@
+import gzip
+import json
+import subprocess
+import sys
+
+import pytest
+import toy
+
+from emb2emb_fast.cli.main import main
+
+COMMAND = [sys.executable, "-m", "emb2emb_fast"]
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for style, texts in toy.corpus(60).items():
+        (tmp_path / f"{style}.txt").write_text("\n".join(texts) + "\n")
+    (tmp_path / "empty.txt").touch()
+
+    def call(*arguments, status=0):
+        assert main(arguments) == status
+        return capsys.readouterr()
+
+    return call
+
+
+def test_help_does_not_import_torch():
+    imports = subprocess.run([sys.executable, "-X", "importtime", *COMMAND[1:], "--help"], capture_output=True, text=True, check=True)
+    assert "rewrite" in imports.stdout
+    assert "torch" not in imports.stderr
+
+
+def test_standard_input_gives_a_line_for_each_line(bundled):
+    done = subprocess.run([*COMMAND, "rewrite", "--to", "positive"], input="\ufeffBad café.\r\n\r\nRude staff".encode(), capture_output=True)
+    assert done.stdout.decode().split("\n") == [*bundled.rewrite(["Bad café.", "", "Rude staff"], "positive"), ""]
+    assert done.returncode == 0
+
+
+def test_a_closed_pipe_is_quiet():
+    with subprocess.Popen([*COMMAND, "rewrite", "--to", "positive", "Bad food."], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert process.stderr.read() == b""
+
+
+def test_rewriting_a_table_in_place(run, tmp_path, bundled):
+    path = tmp_path / "a.csv.gz"
+    path.write_bytes(gzip.compress(b"id;review\r\n01;Bad food.\r\n02;\r\n"))
+    run("rewrite", "--to", "POSITIVE", "--input", str(path), "--output", str(path), "--column", "review")
+    assert gzip.decompress(path.read_bytes()).decode() == f"id;review\n01;{bundled.rewrite(['Bad food.'], 'positive')[0]}\n02;\n"
+
+
+def test_a_fault_late_in_the_input_leaves_the_output_as_it_was(run, tmp_path):
+    (tmp_path / "a.txt").write_bytes(content := b"Great food!\n" * 2000 + b"caf\xe9\n")
+    assert "--encoding" in run("rewrite", "--to", "positive", "--input", "a.txt", "--output", "a.txt", status=2).err
+    assert (tmp_path / "a.txt").read_bytes() == content
+
+
+def test_json_gives_each_sentence_and_plain_output_counts_failures(run):
+    record = json.loads(run("rewrite", "--to", "positive", "--json", "Great view. Bad food.").out)
+    assert [set(sentence) for sentence in record["sentences"]] == [{"source", "text", "success", "confidence"}] * 2
+    assert record["success"]
+    assert "1 of 1 texts" in run("rewrite", "--to", "positive", "--strength", "0", "Bad food.").err
+
+
+def test_explain_marks_the_changed_words(run):
+    lines = run("explain", "--to", "positive", "The soup was terrible.").out.splitlines()
+    assert lines[1].endswith("!  The soup was terrible.")
+    assert all(mark in lines[-1] for mark in ("terrible-]", "{+"))
+    assert "\x1b[32" in run("explain", "--to", "positive", "--color", "always", "Bad food.").out
+
+
+def test_train_then_info(run):
+    output = run("train", "--out", "model", "--minutes", "0.1", "formal=formal.txt", "casual=casual.txt", "Casual=casual.txt")
+    assert (output.out, "autoencoder" in output.err) == ("model\n", True)
+    facts = json.loads(run("info", "--model", "model", "--json").out)
+    assert (facts["styles"], facts["training"]["sentences"]) == (["formal", "casual"], 90)
+    assert "negative, positive" in run("info").out
+
+
+def test_evaluate(run):
+    files = "--source", "formal.txt", "--output", "casual.txt", "--reference", "casual.txt"
+    scores = json.loads(run("evaluate", *files, "--to", "casual", "--judge", "formal=formal.txt", "casual=casual.txt", "--json").out)
+    assert (scores["accuracy"], scores["copy"]["accuracy"], round(scores["bleu"])) == (100, 0, 100)
+    assert run("evaluate", *files).out.split()[:3] == ["self-BLEU", "BLEU", "output"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("rewrite --to happy text", "unknown style 'happy'"),
+        ("rewrite text", "name the style"),
+        ("rewrite --to positive --input missing.txt", "cannot read missing.txt"),
+        ("rewrite --to positive --input empty.txt", "empty.txt is empty"),
+        ("rewrite --to positive --input formal.txt --encoding klingon", "--encoding"),
+        ("rewrite --to positive --output no/such/folder text", "cannot write"),
+        ("rewrite --to positive --model . text", "has no config.json"),
+        ("rewrite --to positive --strength high text", "--strength"),
+        ("train --out model formal.txt", "STYLE=FILE"),
+        ("train --out model a=formal.txt b=empty.txt", "empty.txt is empty"),
+        ("train --out formal.txt a=formal.txt b=casual.txt", "cannot write"),
+        ("evaluate --source formal.txt --output missing.txt", "missing.txt"),
+        ("", "COMMAND"),
+    ],
+)
+def test_a_mistake_exits_2_with_one_line(run, arguments, message):
+    output = run(*arguments.split(), status=2)
+    assert (output.out, output.err.count("\n")) == ("", 1)
+    assert message in output.err

@@ -1,0 +1,51 @@
+import subprocess
+import sys
+
+import pytest
+import torch
+from fgim_oracle import network
+
+import emb2emb_fast as ef
+
+
+def test_the_kernels_are_built_and_are_the_default():
+    assert ef.instruction_sets()[-1] == "baseline"
+    assert ef.FGIM(network(4, 4, 1)).backend_for(torch.ones(1, 4)) == "cpu"
+
+
+def test_forcing_nests_and_ends():
+    fgim, z = ef.FGIM(network(4, 4, 1)), torch.ones(1, 4)
+    with ef.use_backend("reference"):
+        with ef.use_backend("cpu"):
+            assert fgim.backend_for(z) == "cpu"
+        assert fgim.backend_for(z) == "reference"
+    assert fgim.backend_for(z) == "cpu"
+
+
+def test_a_forced_back_end_that_cannot_serve_raises():
+    with ef.use_backend("cpu"):
+        with pytest.raises(ef.BackendError, match="float64"):
+            ef.cosine_loss(*torch.ones(2, 3, 4).double())
+        with pytest.raises(ef.BackendError, match="not a plain chain"):
+            ef.FGIM(lambda x: x.sum(1))(torch.ones(1, 4))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error"), [(("cuda",), ef.BackendError), (("cpu", "mmx"), ef.BackendError), (("gpu",), ef.InputError)]
+)
+def test_a_missing_back_end_raises(arguments, error):
+    with pytest.raises(error, match=arguments[-1]), ef.use_backend(*arguments):
+        pass
+
+
+def test_without_the_extension_the_reference_serves_with_one_warning():
+    script = """
+import sys, warnings
+sys.modules["emb2emb_fast._C"] = None
+warnings.simplefilter("always")
+import emb2emb_fast as ef
+print(ef.Rewriter.load().rewrite(["The food was awful."], to="positive")[0])
+"""
+    run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    assert run.stdout.strip() == ef.Rewriter.load().rewrite(["The food was awful."], to="positive")[0]
+    assert run.stderr.count("without its C++ kernels") == 1

@@ -1,0 +1,132 @@
+"""The search's arithmetic, on every back end."""
+
+import copy
+from functools import cache
+
+import pytest
+import torch
+from fgim_oracle import assert_follows, assert_searches_by_definition, by_definition, network
+from hypothesis import given
+from hypothesis import strategies as st
+from workloads import load_fixture
+
+import emb2emb_fast as ef
+
+NAN = torch.nan
+FULL = {"style_weight": 0.5, "adversarial_weight": 0.3}
+CASES = {
+    "one hidden layer": ((33, 65, 1), 0.0, {}),
+    "high threshold": ((16, 64, 1), 0.0, {"threshold": 0.9999}),
+    "no hidden layer": ((7, 1), 0.0, {}),
+    "deep and leaky, with decay": ((20, 100, 50, 1), 0.2, {"weights": (20, 200, 2000), "decay": 0.9, "max_steps": 5}),
+    "three hidden layers": ((12, 40, 17, 130, 1), 0.0, {"weights": (100, 3000), "max_steps": 8}),
+    "out of reach": ((9, 30, 1), 0.0, {"weights": (0.01, 0.03, 0.02), "max_steps": 3}),
+    "cosine": ((24, 31, 1), 0.0, {"style_weight": 0.3}),
+    "full loss": ((24, 70, 1), 0.0, FULL | {"discriminator": (24, 30, 33, 1), "threshold": 0.99}),
+    "two logits": ((10, 20, 1), 0.1, FULL | {"discriminator": (10, 12, 2)}),
+    "linear discriminator": ((10, 20, 1), 0.0, {"adversarial_weight": 0.5, "discriminator": (10, 2)}),
+    "aspects": ((18, 48, 20, 3), 0.2, {"weights": (5, 30), "tolerance": 0.15}),
+    "aspects, full loss": ((18, 48, 2), 0.0, FULL | {"discriminator": (18, 9, 1), "weights": (3, 10), "tolerance": 0.2}),
+}
+
+
+@cache
+def problem(name):
+    sizes, slope, settings = CASES[name]
+    torch.manual_seed(0)
+    classifier, z = network(*sizes, slope=slope), torch.randn(20, sizes[0])
+    target = torch.tensor([0, 1, 0.7, NAN] if sizes[-1] > 1 else [0.0, 1.0])
+    target = target[torch.randint(len(target), (len(z), sizes[-1]))]
+    if "discriminator" in settings:
+        settings = settings | {"discriminator": network(*settings["discriminator"])}
+    source = z + torch.randn_like(z) if "full" in name else None
+    return classifier, (z, target, source), settings, by_definition(classifier, z, target, source, **settings)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_follows_the_definition(backend, name):
+    classifier, arguments, settings, expected = problem(name)
+    result = ef.FGIM(classifier, **settings).search(*arguments)
+    assert_follows(result, expected, share=0.95)
+    assert result.success.any() != (name == "out of reach")
+
+    gap = (classifier(result.z).double().sigmoid() - arguments[1]).nan_to_num(0).abs().amax(1)
+    torch.testing.assert_close(result.confidence, 1 - gap.float(), atol=1e-4, rtol=0)
+    assert (gap[result.success] < settings.get("tolerance", 1 - settings.get("threshold", 0.9))).all()
+
+
+@given(dim=st.integers(1, 70), hidden=st.integers(1, 140), rows=st.integers(1, 8), step=st.integers(1, 2), bias=st.booleans())
+def test_any_shape_and_stride(dim, hidden, rows, step, bias):
+    torch.manual_seed(dim + hidden)
+    z = torch.randn(dim * step, rows).t()[:, ::step]
+    assert_searches_by_definition(network(dim, hidden, 1, slope=0.1, bias=bias), z, 1, weights=(1, 4), max_steps=4)
+
+
+@pytest.mark.parametrize("settings", [{}, FULL | {"discriminator": network(12, 9, 1)}], ids=["classifier", "full"])
+def test_bad_rows_come_back_and_harm_no_other(backend, settings):
+    fgim, z = ef.FGIM(network(12, 30, 1), **settings), torch.randn(7, 12)
+    z[6] = 0
+    clean = fgim.search(z)
+    z[1, 3], z[4, 11] = NAN, -torch.inf
+    result, good = fgim.search(z), [0, 2, 3, 5, 6]
+    torch.testing.assert_close(result.z[[1, 4]], z[[1, 4]], equal_nan=True)
+    torch.testing.assert_close([part[good] for part in result], [part[good] for part in clean], atol=1e-4, rtol=1e-4)
+    assert not result.success[[1, 4]].any()
+
+
+def test_an_end_point_that_overflows_is_passed_over(backend):
+    classifier, z = network(6, 1), torch.randn(3, 6)
+    classifier[0].weight.data.mul_(100)
+    result = ef.FGIM(classifier, weights=(3e38,), tolerance=1e-9).search(z, 0.5)
+    assert torch.equal(result.z, z)
+    assert (result.success.tolist(), result.steps.tolist()) == ([False] * 3, [30] * 3)
+    assert ef.FGIM(classifier, weights=(3e38, 1e-9), tolerance=1e-9).search(z, 0.5).weight_index.tolist() == [1] * 3
+
+
+def test_rows_do_not_depend_on_their_batch(backend):
+    fgim, z = ef.FGIM(network(20, 50, 1)), torch.randn(301, 20)
+    whole = fgim.search(z)
+    for row in (0, 150, 300):
+        torch.testing.assert_close(list(fgim.search(z[row : row + 1])), [part[row : row + 1] for part in whole])
+    assert fgim.search(z[:0]).z.shape == (0, 20)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("half_network", [False, True])
+def test_half_precision_successes_hold(backend, dtype, half_network):
+    classifier, z = network(32, 64, 1).to(dtype if half_network else torch.float32), torch.randn(100, 32).to(dtype)
+    result = ef.FGIM(classifier).search(z)
+    assert result.z.dtype == dtype
+    assert result.success.float().mean() > 0.95
+    assert (classifier(result.z.to(classifier[0].weight.dtype)).double().sigmoid()[result.success] > 0.9).all()
+
+
+def test_uses_the_present_weights(backend):
+    classifier, z = network(16, 40, 1), torch.randn(6, 16)
+    fgim = ef.FGIM(classifier)
+    fgim(z)
+    for parameter in classifier.parameters():
+        parameter.data.view(-1)[-1] += 0.5  # raises no version counter
+        assert_follows(fgim.search(z), by_definition(classifier, z, 1))
+
+
+@cache
+def fixture_problem(path, threshold, full):
+    classifier, discriminator, z, target = load_fixture(path)
+    settings = {"style_weight": 0.5, "adversarial_weight": 0.008, "discriminator": discriminator} if full else {}
+    fgim, z, target = ef.FGIM(classifier, threshold, **settings), z[:300], target[:300]
+    exact = copy.deepcopy(fgim)
+    for part in filter(None, (exact.classifier, exact.discriminator)):
+        part.double()
+    with ef.use_backend("reference"):
+        return fgim, z, target, exact.search(z.double(), target)
+
+
+@pytest.mark.parametrize(("threshold", "full"), [(0.9, False), (0.9999, False), (0.9999, True)])
+def test_trained_networks_against_float64(backend, shared, threshold, full):
+    fgim, z, target, exact = fixture_problem(shared("fixtures/yelp512.safetensors"), threshold, full)
+    result = fgim.search(z, target)
+    same = (result.success == exact.success) & (result.steps == exact.steps) & (result.weight_index == exact.weight_index)
+    assert same.float().mean() >= 0.95
+    gap = (fgim.classifier(result.z)[:, 0].double().sigmoid() - target).abs()
+    assert (gap[result.success] < 1 - threshold).all()

@@ -1,0 +1,56 @@
+"""The operations as torch sees them."""
+
+import pytest
+import torch
+from fgim_oracle import network
+
+import emb2emb_fast as ef
+from emb2emb_fast.ops import beam_search, cosine_loss, fgim, greedy_decode, lstm_read, offset_layer  # noqa: F401
+
+
+def samples():
+    def floats(*shape):
+        return torch.randn(shape, requires_grad=True)
+
+    lstm, ids = [floats(12, 3), floats(12, 2), floats(12), floats(12), floats(6, 2)], torch.tensor([[1, 2], [3, 0]])
+    decoder, state, lengths = [*lstm, None, floats(6, 3), floats(6)], [floats(2, 3), floats(2, 3), None, None], torch.tensor([2, 1])
+    layer, target = (floats(3, 5), floats(5, 5), floats(5), floats(5, 5), floats(5)), torch.ones(2, 1).double()
+    pair, upstream = torch.randn(2, 3, 5).unbind(), torch.randn(3)
+    return {
+        "cosine_loss": (floats(3, 5), floats(3, 5)),
+        "cosine_loss_backward": (upstream, torch.rand(3, 3), [True, False], *pair),
+        "offset_layer": layer,
+        "offset_layer_backward": (*pair, [False, True, True, True, True], *(tensor.detach() for tensor in layer)),
+        "fgim": (floats(2, 4), target, floats(2, 4), [floats(7, 4), None, floats(1, 7), floats(1)], [0.0, 1.0], 2, [1.0], 5, 1.0, 0.1, 0.5, 0.0, 0.0),
+        "greedy_decode": (decoder, state, 1, 2, 4),
+        "beam_search": (decoder, state, [ids, lengths, lengths, torch.arange(3, 6)], 1, 3, 2, 2, -50.0),
+        "lstm_pool": (lstm, ids, lengths, True),
+        "lstm_score": (lstm, ids, lengths, floats(12), floats(2, 3), ids),
+    }  # fmt: skip
+
+
+@pytest.mark.parametrize("name", samples())
+def test_opcheck(name):
+    results = torch.library.opcheck(getattr(torch.ops.emb2emb_fast, name).default, samples()[name])
+    assert set(results.values()) == {"SUCCESS"}
+
+
+def test_a_training_step_compiles_whole():
+    mapping, classifier = ef.OffsetNet(16, 2), network(16, 24, 1)
+    search = ef.FGIM(classifier, style_weight=0.5, discriminator=network(16, 8, 1), adversarial_weight=0.01)
+
+    def step(z):
+        return ef.cosine_loss(search(mapping(z), target=1, source=z), z)
+
+    compiled = torch.compile(step, fullgraph=True, backend="aot_eager")
+    for rows in (5, 9, 12):
+        z = torch.randn(rows, 16)
+        got, want = ((loss := f(z), *torch.autograd.grad(loss, list(mapping.parameters()))) for f in (compiled, step))
+        torch.testing.assert_close(got, want)
+        classifier[0].weight.data.mul_(1.5)
+
+
+def test_torch_func_transforms_take_the_reference():
+    a, b = torch.randn(2, 3, 7)
+    want = torch.autograd.grad(ef.cosine_loss(a.requires_grad_(), b, "sum"), a)[0]
+    torch.testing.assert_close(torch.func.vmap(torch.func.grad(ef.cosine_loss))(a.detach(), b), want)

@@ -1,0 +1,40 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from emb2emb_fast.text.sentences import split_passages
+from emb2emb_fast.text.tokenizer import Tokenizer
+from emb2emb_fast.text.words import split_words, word_forms
+
+
+@pytest.mark.parametrize(
+    ("typed", "tokenized"),
+    [
+        ("I didn't, and can’t!", "i did n't , and ca n't !"),
+        ("O'Neil's top-notch (really)...", "o'neil 's top-notch ( really ) ..."),
+        ("$4.50 at 6:30pm 👍🏽👍", "$ 4.50 at 6:30pm 👍🏽 👍"),
+        ("See http://a.example/b?c=1, or a.b@c.example.", "see http://a.example/b?c=1 , or a.b@c.example ."),
+    ],
+)
+def test_typed_and_tokenized_text_give_the_same_words(typed, tokenized):
+    assert word_forms(typed) == word_forms(tokenized) == tokenized.split()
+
+
+@given(st.text() | st.text("ab .,!?\n\"'()\u2028É"), st.integers(1, 20))
+def test_passages_hold_every_character_but_spaces_once(text, most):
+    passages = split_passages(text, most)
+    assert [word for passage in passages for word in passage.words] == split_words(text)
+    assert "".join(text[word.start : word.end] for word in split_words(text)) == "".join(text.split())
+    assert all(1 <= len(passage.words) <= most for passage in passages)
+
+
+def test_sentences_and_long_ones():
+    text = "Dr. Lee paid $4.50. It was a long wait for us all, and then the soup came cold too.\nBye"
+    parts = [(text[p.words[0].start : p.words[-1].end], p.sentence) for p in split_passages(text, 12)]
+    assert parts == [("Dr. Lee paid $4.50.", 0), ("It was a long wait for us all,", 1), ("and then the soup came cold too.", 1), ("Bye", 2)]
+
+
+def test_numbers_become_the_placeholder_only_for_a_corpus_that_uses_it():
+    hidden, plain = (Tokenizer.train([["paid", number, "dollars"]] * 5, 60) for number in ("_num_", "12"))
+    assert hidden.decode(hidden.encode("Paid 21 dollars")) == "paid _num_ dollars"
+    assert plain.decode(plain.encode("Paid 21 dollars")) == "paid 21 dollars"
