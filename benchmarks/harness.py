@@ -1,6 +1,5 @@
 """Times our code and its rivals in turns, so that a busy moment on the machine slows them alike."""
 
-import itertools
 import platform
 import re
 import statistics
@@ -32,10 +31,12 @@ def _time(function):
     return time.perf_counter() - start
 
 
-def _turn(function):
+def _turn(function, before=None):
     """The median of as many calls as fit in a turn."""
-    times = [_time(function)]
+    times = []
     while sum(times) < _TURN_SECONDS:
+        if before:
+            before()
         times.append(_time(function))
     return statistics.median(times)
 
@@ -50,28 +51,27 @@ def peaks():
 
 
 def race(benchmark, group, case, ours, rivals, flops=0, traffic=0, turns=7, before=None):
-    """`rivals` maps "column" or "column: variant" to a function. `before` runs, untimed, ahead of each call of ours."""
-    for function in (ours, *rivals.values()):  # compiles and warms up
-        function()
-    calls = min(max(int(_TURN_SECONDS / _time(ours)), 3), 100)
-    times, counter = {name: [] for name in rivals}, itertools.count()
+    """`rivals` maps "column" or "column: variant" to a function. `before` runs, untimed, ahead of each call of ours.
 
-    def setup():
-        if next(counter) % calls == 0:
-            for name, rival in rivals.items():
-                times[name].append(_turn(rival))
-        if before:
-            before()
+    Every contender must have run once already. A ratio sets a rival's turn against ours just before and after it.
+    """
+    own, ratios_by_rival = [], {name: [] for name in rivals}
+    for _ in range(turns):
+        own.append(_turn(ours, before))
+        for name, rival in rivals.items():
+            theirs = _turn(rival)
+            own.append(_turn(ours, before))
+            ratios_by_rival[name].append(theirs / statistics.mean(own[-2:]))
+    benchmark.pedantic(ours, setup=before, rounds=turns)  # for pytest-benchmark's own saving and comparing
 
-    benchmark.pedantic(ours, setup=setup, rounds=turns * calls)
-    stats, ratios = benchmark.stats.stats, {}
-    for name, measured in times.items():
+    ratios = {}
+    for name, measured in ratios_by_rival.items():
         column, _, variant = name.partition(": ")
-        ratio = statistics.median(measured) / stats.median
-        benchmark.extra_info[name] = ratio
+        benchmark.extra_info[name] = ratio = statistics.median(measured)
         ratios[column] = min(ratios.get(column, (ratio, variant)), (ratio, variant))
-    limit = max(flops / peaks()[0], traffic / peaks()[1]) / stats.median if flops or traffic else None
-    return Row(group, case, stats.median, stats.iqr / stats.median, ratios, limit)
+    low, seconds, high = statistics.quantiles(own, method="inclusive")
+    limit = max(flops / peaks()[0], traffic / peaks()[1]) / seconds if flops or traffic else None
+    return Row(group, case, seconds, (high - low) / seconds, ratios, limit)
 
 
 def machine():
@@ -101,4 +101,6 @@ def table(rows):
             lines.append([f"{group}: geometric mean", "", "", *means, ""])
     widths = [max(map(len, cells)) for cells in zip(*lines, strict=True)]
     lines.insert(1, ["-" * width for width in widths])
-    return ["| " + " | ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)) + " |" for line in lines]
+    return [
+        "| " + " | ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)) + " |" for line in lines
+    ]

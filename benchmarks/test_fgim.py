@@ -16,7 +16,22 @@ def workload(request, shared, rewriter, reviews):
     _, texts, styles = reviews
     order = torch.randperm(len(texts), generator=torch.Generator().manual_seed(0))
     target = torch.tensor([style == "positive" for style in styles]).float()
-    return "bundled", rewriter.classifier, rewriter.discriminator, rewriter.autoencoder.encode(texts)[order], target[order]
+    return (
+        "bundled",
+        rewriter.classifier,
+        rewriter.discriminator,
+        rewriter.autoencoder.encode(texts)[order],
+        target[order],
+    )
+
+
+def usual_rivals(*problem):
+    return {
+        "published": partial(rivals.published, *problem),
+        "one pass": partial(rivals.published, *problem, one_pass=True),
+        "best PyTorch: eager": partial(rivals.derived, *problem),
+        "best PyTorch: compiled": partial(rivals.derived, *problem, compiled=True),
+    }
 
 
 def check(result, rival):
@@ -26,7 +41,7 @@ def check(result, rival):
 
 
 def necessary_flops(result, classifier, discriminator, z):
-    """The first product, the first gradient and the last product over active units, and a pass a step. Flips are free."""
+    """The first product, two more over the active units, and a pass a step. Flips count as free."""
     steps = int((result.steps + rivals.STEPS * result.weight_index).sum())
     flops = 0
     for network in filter(None, (classifier, discriminator)):
@@ -46,18 +61,15 @@ def test_classifier_loss(race, workload, threshold, rows, fresh):
     classifier, z, target = copy.deepcopy(classifier), z[:rows], target[:rows]
     fgim, weight = ef.FGIM(classifier, threshold), classifier[0].weight.detach()
     gram, problem = weight @ weight.t(), (z, target, threshold)
-    contenders = {"best PyTorch: derived": partial(rivals.derived, classifier, None, *problem)}
-    contenders["best PyTorch: compiled"] = partial(rivals.derived, classifier, None, *problem, compiled=True)
-    for variant, compiled in ("Gram", False), ("Gram, compiled", True):
-        contenders[f"best PyTorch: {variant}"] = lambda compiled=compiled: rivals.on_preactivations(
+    contenders = usual_rivals(classifier, None, *problem)
+    for variant, compiled in ("eager", False), ("compiled", True):
+        contenders[f"Gram in PyTorch: {variant}"] = lambda compiled=compiled: rivals.on_preactivations(
             classifier, weight @ weight.t() if fresh else gram, *problem, compiled
         )
-    contenders = {"published": partial(rivals.published, classifier, None, *problem), **contenders}
     result = fgim.search(z, target)
     for contender in contenders.values():
         check(result, contender)
     contenders["authors' rule"] = partial(rivals.published, classifier, None, *problem, authors_rule=True)
-
 
     race(
         f"FGIM on {name}{' after a weight update' * fresh}",
@@ -75,15 +87,16 @@ def test_full_loss(race, workload, rows):
     name, classifier, discriminator, z, target = workload
     z, target = z[:rows], target[:rows]
     weights = {"style_weight": rivals.STYLE_WEIGHT, "adversarial_weight": rivals.ADVERSARIAL_WEIGHT}
-    fgim, problem = ef.FGIM(classifier, 0.9999, discriminator=discriminator, **weights), (classifier, discriminator, z, target, 0.9999)
-    contenders = {
-        "published": partial(rivals.published, *problem),
-        "best PyTorch: derived": partial(rivals.derived, *problem),
-        "best PyTorch: compiled": partial(rivals.derived, *problem, compiled=True),
-    }
+    fgim, problem = (
+        ef.FGIM(classifier, 0.9999, discriminator=discriminator, **weights),
+        (classifier, discriminator, z, target, 0.9999),
+    )
+    contenders = usual_rivals(*problem)
     result = fgim.search(z, target)
     for contender in contenders.values():
         check(result, contender)
     contenders["authors' rule"] = partial(rivals.published, *problem, authors_rule=True)
     flops = necessary_flops(result, classifier, discriminator, z)
-    race(f"Full-loss FGIM on {name}", f"0.9999, batch {rows}", lambda: fgim(z, target), contenders, flops=flops, turns=3)
+    race(
+        f"Full-loss FGIM on {name}", f"0.9999, batch {rows}", lambda: fgim(z, target), contenders, flops=flops, turns=3
+    )

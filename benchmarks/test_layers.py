@@ -10,9 +10,17 @@ def race_gradients(race, group, case, ours, eager, inputs, upstream, **limit):
     def with_gradients(function):
         return lambda: torch.autograd.grad(function(), inputs, upstream)
 
-    torch.testing.assert_close(with_gradients(ours)(), with_gradients(eager)(), atol=1e-4, rtol=1e-4)
     rivals = {"published": eager, "best PyTorch: eager": eager, "best PyTorch: compiled": torch.compile(eager)}
-    race(group, case, with_gradients(ours), {name: with_gradients(rival) for name, rival in rivals.items()}, turns=25, **limit)
+    for rival in rivals.values():
+        torch.testing.assert_close(with_gradients(ours)(), with_gradients(rival)(), atol=1e-4, rtol=1e-4)
+    race(
+        group,
+        case,
+        with_gradients(ours),
+        {name: with_gradients(rival) for name, rival in rivals.items()},
+        turns=25,
+        **limit,
+    )
 
 
 def test_offset_layer(race):
@@ -22,7 +30,9 @@ def test_offset_layer(race):
         return y + net.mapping_out[0](F.selu(net.mapping_in[0](y)))
 
     inputs = [y, *net.parameters()]
-    race_gradients(race, "OffsetNet", "64 × 512", lambda: net(y), eager, inputs, torch.randn_like(y), flops=12 * 64 * 512**2)
+    race_gradients(
+        race, "OffsetNet", "64 × 512", lambda: net(y), eager, inputs, torch.randn_like(y), flops=12 * 64 * 512**2
+    )
 
 
 def test_cosine_loss(race):
@@ -31,4 +41,6 @@ def test_cosine_loss(race):
     def eager():
         return (1 - F.cosine_similarity(a, b)).mean()
 
-    race_gradients(race, "Cosine loss", "1000 × 512", lambda: ef.cosine_loss(a, b), eager, [a, b], None, traffic=6 * a.nbytes)
+    race_gradients(
+        race, "Cosine loss", "1000 × 512", lambda: ef.cosine_loss(a, b), eager, [a, b], None, traffic=6 * a.nbytes
+    )

@@ -32,6 +32,9 @@ def test_encode(race, rewriter, reviews):
     tokens, ordered = pad(rows), sorted(rows, key=len)
     buckets = [pad(ordered[at : at + 100]) for at in range(0, len(rows), 100)]
     torch.testing.assert_close(autoencoder.encode_tokens(tokens), autoencoder(tokens), atol=1e-4, rtol=1e-4)
-    rivals = {"published": lambda: autoencoder(tokens), "best PyTorch": lambda: [autoencoder(bucket) for bucket in buckets]}
+    rivals = {
+        "published": lambda: autoencoder(tokens),
+        "best PyTorch": lambda: [autoencoder(bucket) for bucket in buckets],
+    }
     flops = 4 * int((tokens > 0).sum()) * autoencoder.left_to_right.weight_hh_l0.numel()
     race("Encoding", f"{reviews[0]}, batch 1000", lambda: autoencoder.encode_tokens(tokens), rivals, flops=flops)

@@ -10,7 +10,10 @@ def test_auto_against_flan_t5(race, rewriter, reviews):
     prompts = sorted((f"Make this {style}: {text}" for text, style in zip(texts, styles, strict=True)), key=len)
 
     def ours():
-        groups = {style: [text for text, own in zip(texts, styles, strict=True) if own == style] for style in styles[:: len(styles) - 1]}
+        groups = {
+            style: [text for text, own in zip(texts, styles, strict=True) if own == style]
+            for style in styles[:: len(styles) - 1]
+        }
         return [output for style, group in groups.items() for output in rewriter.rewrite(group, to=style)]
 
     @torch.no_grad()

@@ -145,6 +145,7 @@ PYBIND11_MODULE(_C, module) {
       .def("lstm_read", method(&Kernels::lstm_read, read_reading))
       .def("greedy_decode", method(&Kernels::greedy_decode, read_greedy))
       .def("beam_search", method(&Kernels::beam_search, read_beam));
+  module.attr("skew") = kSkew;
   module.def("available", available, py::return_value_policy::reference);
   module.def("same_bytes", same_bytes, py::call_guard<py::gil_scoped_release>());
 }

@@ -1,6 +1,7 @@
 // What each CPU kernel takes. Python checks shapes, lays out weights and allocates; see ops/native.py.
 // Arrays are row-major. A "padded" size is a multiple of Kernels::panel, filled out with zeros.
 // A "packed" matrix [depth, columns] is stored as [columns / panel, depth, panel].
+// A "skewed" matrix has kSkew spare floats after each row, so that its columns spread over the cache's sets.
 #pragma once
 
 #include <cstdint>
@@ -9,6 +10,8 @@ namespace emb2emb {
 
 using std::int32_t;
 using std::int64_t;
+
+constexpr int kSkew = 16;
 
 struct CosineArgs {
   int64_t rows, dim;
@@ -33,7 +36,7 @@ struct HiddenLayer {
   int64_t width;  // padded
   float slope;    // of the activation below zero
   const float* bias;
-  const float *weight, *transposed;  // [width, below] and [below, width]; null in the first layer
+  const float *weight, *transposed;  // [width, below] and [below, width], skewed; null in the first layer
 };
 
 struct Network {
@@ -50,7 +53,7 @@ struct FgimArgs {
   const double* target;     // [rows, aspects]
   Network classifier, discriminator;
   // W stacks both networks' first layers, N rows in all.
-  const float *first, *first_packed, *gram;  // W [N, padded_dim], its transpose packed, W W^T [N, N]
+  const float *first, *first_packed, *gram;  // W [N, padded_dim] skewed, its transpose packed, W W^T skewed
   const double* weights;
   int64_t weight_count, max_steps;
   double decay, tolerance, margin, style_weight, adversarial_weight;

@@ -10,7 +10,9 @@ def load_fixture(path):
     networks = nn.ModuleDict(
         {
             "classifier": nn.Sequential(nn.Linear(512, 512), nn.ReLU(), nn.Linear(512, 1)),
-            "discriminator": nn.Sequential(nn.Linear(512, 300), nn.ReLU(), nn.Linear(300, 300), nn.ReLU(), nn.Linear(300, 1)),
+            "discriminator": nn.Sequential(
+                nn.Linear(512, 300), nn.ReLU(), nn.Linear(300, 300), nn.ReLU(), nn.Linear(300, 1)
+            ),
         }
     )
     z, target = tensors.pop("z").float(), tensors.pop("target")

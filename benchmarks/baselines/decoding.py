@@ -36,7 +36,9 @@ class Published:
         token, ended, tokens = torch.full((len(z),), START), torch.zeros(len(z), dtype=torch.bool), []
         for _ in range(model.config.max_tokens):
             output, state = self.lstm(torch.cat([model.embedding(token), z], 1)[None], state)
-            token = nn.functional.linear(model.projection(output[0]) + term, model.embedding.weight, model.output_bias).argmax(1)
+            token = nn.functional.linear(
+                model.projection(output[0]) + term, model.embedding.weight, model.output_bias
+            ).argmax(1)
             tokens.append(token)
             if (ended := ended | (token == END)).all():
                 break
@@ -66,5 +68,7 @@ class BestPyTorch:
                 left = (token != END).nonzero()[:, 0]
                 if not len(left):
                     break
-                rows, token, hidden, memory, gates, term = (part[left] for part in (rows, token, hidden, memory, gates, term))
+                rows, token, hidden, memory, gates, term = (
+                    part[left] for part in (rows, token, hidden, memory, gates, term)
+                )
         return _until_end(tokens[:, : position + 1])

@@ -10,23 +10,23 @@ WEIGHTS, STEPS = (1.0, 10.0, 100.0, 1000.0), 30
 STYLE_WEIGHT, ADVERSARIAL_WEIGHT = 0.5, 0.008
 
 
-def published(classifier, discriminator, z, target, threshold, authors_rule=False):
+def published(classifier, discriminator, z, target, threshold, one_pass=False, authors_rule=False):
     """Eager autograd, with all the weights side by side and a host check at each step.
 
-    One forward pass serves both the loss and the check, and no gradient is taken for the networks.
+    As in the authors' code, the check and the loss each call the classifier, unless `one_pass` shares it.
     It stops once every row's answer is known or, by the authors' rule, once every row has some success.
     """
     weights, sign = torch.tensor(WEIGHTS)[:, None, None], 2 * target - 1
     x = z.repeat(len(WEIGHTS), 1, 1)
     found, ends = torch.zeros(x.shape[:2], dtype=torch.bool), x.clone()
     for step in range(STEPS + 1):
-        margin = classifier(x.requires_grad_())[..., 0] * sign
+        margin = classifier(x.requires_grad_(one_pass))[..., 0] * sign
         new = (margin > _bound(threshold)) & ~found
         ends[new] = x.detach()[new]
         found |= new
         if step == STEPS or (found.any(0) if authors_rule else found[0]).all():
             break
-        loss = F.softplus(-margin)
+        loss = F.softplus(-(margin if one_pass else classifier(x.requires_grad_())[..., 0] * sign))
         if discriminator is not None:
             loss = STYLE_WEIGHT * loss + (1 - STYLE_WEIGHT) * (1 - F.cosine_similarity(x, z, dim=2))
             loss = loss + ADVERSARIAL_WEIGHT * F.softplus(-discriminator(x)[..., 0])
@@ -39,10 +39,17 @@ def published(classifier, discriminator, z, target, threshold, authors_rule=Fals
 @torch.no_grad()
 def derived(classifier, discriminator, z, target, threshold, compiled=False):
     """Gradients worked out by hand, one weight after another, and finished rows dropped."""
-    parameters = [parameter.detach() for network in (classifier, discriminator) if network for parameter in network.parameters()]
+    parameters = [
+        parameter.detach() for network in (classifier, discriminator) if network for parameter in network.parameters()
+    ]
     look = _look if discriminator is None else _look_full
     look = _compile(look) if compiled else look
-    return _ladder(z, 2 * target - 1, threshold, lambda x, rows, sign: look(x, z[rows] if discriminator else None, sign, *parameters))
+    return _ladder(
+        z,
+        2 * target - 1,
+        threshold,
+        lambda x, rows, sign: look(x, z[rows] if discriminator else None, sign, *parameters),
+    )
 
 
 @torch.no_grad()

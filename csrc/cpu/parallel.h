@@ -22,6 +22,30 @@ class Buffer {
   T* data_;
 };
 
+// `count` objects, each built from the same arguments.
+template <class T>
+class Array {
+ public:
+  template <class... Arguments>
+  explicit Array(int64_t count, const Arguments&... arguments) : Array(Room{count}) {
+    for (; built_ < count; ++built_) new (items_ + built_) T(arguments...);
+  }
+  ~Array() {
+    while (built_ > 0) items_[--built_].~T();
+  }
+  operator T*() const { return items_; }
+
+ private:
+  struct Room {
+    int64_t count;
+  };
+  // Delegating to this makes the destructor run if one of the objects throws.
+  explicit Array(Room room) : items_(room.count) {}
+
+  Buffer<T> items_;
+  int64_t built_ = 0;
+};
+
 template <class T>
 EMB2EMB_INLINE void copy(T* to, const T* from, int64_t count) { __builtin_memcpy(to, from, count * sizeof(T)); }
 EMB2EMB_INLINE void clear(float* to, int64_t count) { __builtin_memset(to, 0, count * sizeof(float)); }

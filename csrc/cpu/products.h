@@ -1,4 +1,4 @@
-// The products inside the search and decoding loops: dense over packed panels, and sparse over rows.
+// The dense products inside the search and decoding loops.
 #pragma once
 
 #include "parallel.h"
@@ -11,6 +11,7 @@ EMB2EMB_INLINE void for_row_groups(int64_t count, Body body, int64_t first = 0) 
   for (; first + R <= count; first += R) body.template operator()<R>(first);
   if constexpr (R > 1) for_row_groups<R - 1>(count, body, first);
 }
+
 
 // sums[r] += rows[r] . panel, for one packed panel [depth, kPanel].
 template <int R>
@@ -44,53 +45,6 @@ void dense_product(float* out, int64_t count, Row row, Start start, const float*
     });
   }
 }
-
-// A vector that is mostly zeros, with the list of where it is not.
-class SparseVector {
- public:
-  explicit SparseVector(int64_t most) : values_(most), nonzero_(most) {}
-
-  // Takes its elements from value(at), a Vec each. `length` is padded.
-  template <class Value>
-  EMB2EMB_INLINE void gather(int64_t length, Value value) {
-    float* values = values_;
-    int32_t* next = nonzero_;
-    for (int64_t at = 0; at < length; at += kPanel) {
-      std::uint64_t mask = 0;
-      EMB2EMB_UNROLL for (int lane = 0; lane < kPanel; lane += kLanes) {
-        const Vec v = value(at + lane);
-        store(values + at + lane, v);
-        mask |= lanes_nonzero(v) << lane;
-      }
-      for_lanes(mask, [&](int lane) { *next++ = int32_t(at + lane); });
-    }
-    count_ = next - nonzero_;
-  }
-
-  // out += this . matrix, reading only the rows that count. `columns` is padded.
-  void add_product(float* out, const float* matrix, int64_t columns) const {
-    if (count_ == 0) return;
-    int64_t column = 0;
-    for (; column + 2 * kPanel <= columns; column += 2 * kPanel) add_block<2 * kPanelVectors>(out + column, matrix + column, columns);
-    if (column < columns) add_block<kPanelVectors>(out + column, matrix + column, columns);
-  }
-
- private:
-  template <int Vectors>
-  EMB2EMB_INLINE void add_block(float* out, const float* matrix, int64_t stride) const {
-    Vec sums[Vectors];
-    EMB2EMB_UNROLL for (int v = 0; v < Vectors; ++v) sums[v] = load(out + v * kLanes);
-    for (int64_t i = 0; i < count_; ++i) {
-      const int64_t row = nonzero_[i];
-      EMB2EMB_UNROLL for (int v = 0; v < Vectors; ++v) sums[v] += values_[row] * load(matrix + row * stride + v * kLanes);
-    }
-    EMB2EMB_UNROLL for (int v = 0; v < Vectors; ++v) store(out + v * kLanes, sums[v]);
-  }
-
-  Buffer<float> values_;
-  Buffer<int32_t> nonzero_;
-  int64_t count_ = 0;
-};
 
 // The sum of term(at) over a padded length, in four chains so that the additions overlap.
 template <class Term>

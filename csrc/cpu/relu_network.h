@@ -4,17 +4,18 @@
 //   pull       G delta[0], with G the Gram matrix: how y moves when x moves along the gradient
 // With one output the gradient is a scalar times a vector that changes only where a unit flips,
 // so each layer passes down only the entries that changed.
+// The layers' products are only queued here. The caller runs them, for many rows at once.
 #pragma once
 
-#include "products.h"
+#include "sparse.h"
 
 namespace emb2emb::EMB2EMB_ISA {
 
 class ReluNetwork {
  public:
-  // `gram` holds this network's rows of G, each of `joint` columns.
-  ReluNetwork(const Network& network, const float* gram, int64_t joint)
-      : net_(network), gram_(gram), joint_(joint), size_(joint + 2 * units(network)),
+  // G has `joint` columns.
+  ReluNetwork(const Network& network, int64_t joint)
+      : net_(network), size_(joint + 2 * units(network)),
         state_(size_), saved_(size_), before_(units(network)), sparse_(units(network)) {
     for (int64_t l = 0, offset = 0; l < net_.depth; offset += net_.layers[l++].width) {
       pre_[l] = before_ + offset;
@@ -23,33 +24,36 @@ class ReluNetwork {
     }
   }
 
-  int64_t width() const { return net_.depth ? net_.layers[0].width : 0; }
+
   const float* delta() const { return delta_[0]; }
   const float* pull() const { return state_; }
 
-  // Writes the logits. Returns the size of the terms behind them, to which their rounding error is proportional.
-  float forward(const float* y, double* logits) {
+  // Returns the size of the terms behind the logits, to which their rounding error is proportional.
+  float enter(const float* y) {
     const float *bias = net_.layers[0].bias, *reach = net_.reach;
     float* first = pre_[0];
-    const float size = sum_over(width(), [=](int64_t at) {
+    return sum_over(net_.layers[0].width, [=](int64_t at) {
       const Vec product = load(y + at), shift = load(bias + at);
       store(first + at, product + shift);
       return (magnitude(product) + magnitude(shift)) * load(reach + at);
     });
+  }
+
+  // Queues layer l's product with its transposed weight, for l above 0.
+  void forward(int l, SparseProducts& products) {
+    sparse_.gather(net_.layers[l - 1].width, activations(l - 1));
+    copy(pre_[l], net_.layers[l].bias, net_.layers[l].width);
+    products.add(sparse_, pre_[l]);
+  }
+
+  void write_logits(double* logits) const {
     const int top = net_.depth - 1;
-    for (int l = 0; l < top; ++l) {
-      const HiddenLayer& next = net_.layers[l + 1];
-      sparse_.gather(net_.layers[l].width, activations(l));
-      copy(pre_[l + 1], next.bias, next.width);
-      sparse_.add_product(pre_[l + 1], next.transposed, next.width);
-    }
     const int64_t units = net_.layers[top].width;
     const Activations active = activations(top);
     for (int64_t output = 0; output < net_.outputs; ++output) {
       const float* weight = net_.output_weight + output * units;
       logits[output] = sum_over(units, [=](int64_t at) { return active(at) * load(weight + at); }) + net_.output_bias[output];
     }
-    return size;
   }
 
   // Starts the gradient afresh, as that of the outputs weighted by `upstream`.
@@ -61,20 +65,16 @@ class ReluNetwork {
       mix(above_[top], 1, float(upstream[output]), net_.output_weight + output * units, units);
   }
 
-  // Brings delta and pull up to date with the last forward pass.
-  void backward() {
-    for (int l = net_.depth - 1; l >= 0; --l) {
-      const HiddenLayer& layer = net_.layers[l];
-      const float *pre = pre_[l], *above = above_[l], slope = layer.slope;
-      float* delta = delta_[l];
-      sparse_.gather(layer.width, [=](int64_t at) {
-        const Vec grad = load(above + at), now = load(pre + at) > 0 ? grad : slope * grad, change = now - load(delta + at);
-        store(delta + at, now);
-        return change;
-      });
-      if (l > 0) sparse_.add_product(above_[l - 1], layer.weight, net_.layers[l - 1].width);
-      else sparse_.add_product(state_, gram_, joint_);
-    }
+  // Brings delta[l] up to date, and queues the product of its change with the layer's weight, or with G for l = 0.
+  void backward(int l, SparseProducts& products) {
+    const float *pre = pre_[l], *above = above_[l], slope = net_.layers[l].slope;
+    float* delta = delta_[l];
+    sparse_.gather(net_.layers[l].width, [=](int64_t at) {
+      const Vec grad = load(above + at), now = load(pre + at) > 0 ? grad : slope * grad, change = now - load(delta + at);
+      store(delta + at, now);
+      return change;
+    });
+    products.add(sparse_, l > 0 ? above_[l - 1] : state_);
   }
 
   void save_gradient() { copy<float>(saved_, state_, size_); }
@@ -99,8 +99,7 @@ class ReluNetwork {
   }
 
   const Network& net_;
-  const float* const gram_;
-  const int64_t joint_, size_;
+  const int64_t size_;
   Buffer<float> state_, saved_, before_;  // state_ is pull, then every delta, then every above
   SparseVector sparse_;
   // For each layer: its pre-activations, and the gradient before and after its activation.

@@ -52,6 +52,9 @@ def new_lstm(input_size: int, hidden_size: int) -> nn.LSTM:
 class LSTMAutoencoder(nn.Module):
     """Text to one vector and back. It reads any spelling, and writes lower-cased words between spaces."""
 
+    latent_mean: Tensor
+    latent_scale: Tensor
+
     def __init__(self, config: LSTMConfig, tokenizer: Tokenizer) -> None:
         super().__init__()
         self.config, self.tokenizer = config, tokenizer
@@ -62,6 +65,9 @@ class LSTMAutoencoder(nn.Module):
         self.right_to_left = new_lstm(width, hidden)
         self.decoder = new_lstm(width, hidden)
         self.output_bias = nn.Parameter(torch.zeros(len(tokenizer)))
+        # What is taken from the pooled states to make z. Training sets both once the weights are final.
+        self.register_buffer("latent_mean", torch.zeros(config.latent_size))
+        self.register_buffer("latent_scale", torch.ones(()))
         if config.feed_latent:
             self.from_latent = nn.Linear(config.latent_size, 6 * hidden + width)
             self.projection = nn.Linear(hidden, width, bias=False)
@@ -91,7 +97,9 @@ class LSTMAutoencoder(nn.Module):
         z = torch.as_tensor(z)
         check_floating("z", z)
         check_shape("z", z, "rows", self.latent_size)
-        return [self.tokenizer.decode(row) for part in z.split(_BATCH) for row in unpad(*self.decode_tokens(part, beam))]
+        return [
+            self.tokenizer.decode(row) for part in z.split(_BATCH) for row in unpad(*self.decode_tokens(part, beam))
+        ]
 
     @torch.no_grad()
     def encode_tokens(self, tokens: Tensor) -> Tensor:
@@ -121,6 +129,7 @@ class LSTMAutoencoder(nn.Module):
         return DecoderWeights(lstm, None, self.output.weight, self.output_bias)
 
     def first_state(self, z: Tensor) -> DecoderState:
+        z = torch.addcmul(self.latent_mean, z, self.latent_scale)
         if not self.config.feed_latent:
             return DecoderState(z, torch.zeros_like(z), None, None)
         size = self.config.hidden_size
@@ -160,5 +169,7 @@ class LSTMAutoencoder(nn.Module):
     def _latent(self, directions: Iterable[Tensor]) -> Tensor:
         first, second = directions
         if self.config.feed_latent:
-            return F.layer_norm(torch.cat([first, second], 1), [self.latent_size])
-        return (first + second) / 2
+            pooled = F.layer_norm(torch.cat([first, second], 1), [self.latent_size])
+        else:
+            pooled = (first + second) / 2
+        return (pooled - self.latent_mean) / self.latent_scale

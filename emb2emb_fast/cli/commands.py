@@ -34,15 +34,23 @@ def rewrite(options: Namespace) -> None:
         None if options.output == "-" else options.output,
         as_json=options.json,
         progress=sys.stderr.isatty() and not (sys.stdout.isatty() and options.output is None),
-        **{name: getattr(options, name) for name in ("column", "encoding", "format", "to", "method", "strength", "beam")},
+        **{
+            name: getattr(options, name)
+            for name in ("column", "encoding", "format", "to", "method", "strength", "beam")
+        },
     )
     if tally.failures and not options.json:
-        print(f"emb2emb: {tally.failures} of {tally.texts} texts may have missed the style; --json marks them", file=sys.stderr)
+        print(
+            f"emb2emb: {tally.failures} of {tally.texts} texts may have missed the style; --json marks them",
+            file=sys.stderr,
+        )
 
 
 def explain(options: Namespace) -> None:
     path = ef.Rewriter.load(options.model, options.device).explain(options.text, options.to, options.method)
-    color = options.color == "always" or (options.color == "auto" and sys.stdout.isatty() and not os.environ.get("NO_COLOR"))
+    color = options.color == "always" or (
+        options.color == "auto" and sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+    )
     print("strength  confidence  text")
     for strength, result in path:
         flag = " " if result.success else "!"
@@ -54,7 +62,13 @@ def train(options: Namespace) -> None:
     if minutes is not None and minutes > 0:  # reading the files and importing torch count too
         minutes = max(minutes - (time.monotonic() - options.started) / 60, minutes / 2)
     names = "autoencoder", "preset", "label_free", "seed", "device", "overwrite"
-    run(styles, options.out, minutes=minutes, progress=not options.quiet, **{name: getattr(options, name) for name in names})
+    run(
+        styles,
+        options.out,
+        minutes=minutes,
+        progress=not options.quiet,
+        **{name: getattr(options, name) for name in names},
+    )
     print(options.out)
 
 

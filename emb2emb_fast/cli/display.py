@@ -26,5 +26,7 @@ def mark_changes(source: str, text: str, color: bool) -> str:
         if tag == "equal":
             parts += new[c:d]
         else:
-            parts += [form.format("".join(pieces)) for form, pieces in ((removed, old[a:b]), (added, new[c:d])) if pieces]
+            parts += [
+                form.format("".join(pieces)) for form, pieces in ((removed, old[a:b]), (added, new[c:d])) if pieces
+            ]
     return "".join(parts)

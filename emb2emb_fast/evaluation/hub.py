@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import torch
+
 from emb2emb_fast.errors import InputError
 
 _TOKENS_AT_ONCE = 1024
@@ -23,12 +25,10 @@ def load(kind: str, name: str) -> tuple[Any, Any]:
 
 def map_by_length(rows: Sequence[list[int]], run: Callable[[Any], Any]) -> list[Any]:
     """Call `run` on tensors of rows of equal length, so that nothing is padded; results keep the rows' order."""
-    import torch
-
     groups: dict[int, list[int]] = {}
     for number, row in enumerate(rows):
         groups.setdefault(len(row), []).append(number)
-    results = {}
+    results: dict[int, Any] = {}
     with torch.no_grad():
         for length, numbers in groups.items():
             size = max(_TOKENS_AT_ONCE // length, 1)

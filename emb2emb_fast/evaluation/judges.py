@@ -55,4 +55,6 @@ class NeuralJudge:
 
     def __call__(self, texts: Sequence[str]) -> list[str]:
         rows = self._tokenizer(list(texts), truncation=True)["input_ids"] if len(texts) else []
-        return [self.styles[number] for number in hub.map_by_length(rows, lambda ids: self._model(ids).logits.argmax(1))]
+        return [
+            self.styles[number] for number in hub.map_by_length(rows, lambda ids: self._model(ids).logits.argmax(1))
+        ]

@@ -107,7 +107,7 @@ class FGIM(nn.Module):
     def search(self, z: Any, target: Any = 1, source: Any = None) -> FGIMResult:
         """The moved vectors, with each row's success, steps, weight index and confidence."""
         if isinstance(z, np.ndarray):
-            return FGIMResult(*(part.numpy() for part in self.search(torch.from_numpy(z.copy()), target, source)))
+            return FGIMResult._make(part.numpy() for part in self.search(_as_tensor(z), target, source))
         check_floating("z", z)
         check_shape("z", z, "rows", "size")
         if not torch.compiler.is_compiling():
@@ -171,7 +171,11 @@ class FGIM(nn.Module):
             ("decay", 0 < self.decay < math.inf, "be positive and finite"),
             ("style_weight", 0 <= self.style_weight <= 1, "lie in 0..1"),
             ("adversarial_weight", 0 <= self.adversarial_weight < math.inf, "be finite and not negative"),
-            ("adversarial_weight", self.discriminator is not None or not self.adversarial_weight, "come with a discriminator"),
+            (
+                "adversarial_weight",
+                self.discriminator is not None or not self.adversarial_weight,
+                "come with a discriminator",
+            ),
         ):
             if not valid:
                 raise InputError(f"{name} must {expected}, got {getattr(self, name)}")
@@ -192,8 +196,14 @@ def _targets(target: Any, z: Tensor, aspects: int) -> Tensor:
     if aspects == 1 and len(shape) < 2:
         values = values.reshape(-1, 1)
     if values.dim() != 2 or values.shape[0] not in (1, rows) or values.shape[1] != aspects:
-        expected = f"be a number or have shape [{rows}]" if aspects == 1 else f"have shape [1, {aspects}] or [{rows}, {aspects}]"
+        expected = (
+            f"be a number or have shape [{rows}]"
+            if aspects == 1
+            else f"have shape [1, {aspects}] or [{rows}, {aspects}]"
+        )
         raise InputError(f"the classifier has {aspects} output(s), so target must {expected}, got shape {list(shape)}")
-    if not torch.compiler.is_compiling() and (outside := (values - 0.5).abs() > 0.5).any():
-        raise InputError(f"target must lie in 0..1, or be NaN to leave an aspect free, got {values[outside][0].item()}")
+    if not torch.compiler.is_compiling():
+        numbers = values.numpy(force=True)  # for so few numbers, much faster than torch
+        if len(outside := numbers[(numbers < 0) | (numbers > 1)]):
+            raise InputError(f"target must lie in 0..1, or be NaN to leave an aspect free, got {outside[0]}")
     return values.to(z.device).expand(rows, aspects)

@@ -103,7 +103,9 @@ def fingerprint(network: object) -> list[object]:
     for _, module in network.named_modules(remove_duplicate=False):
         parts += module, type(module), is_altered(module)
         if type(module) is not nn.Linear:
-            parts += [value for name, value in vars(module).items() if isinstance(value, _PLAIN_VALUES) and name != "training"]
+            parts += [
+                value for name, value in vars(module).items() if isinstance(value, _PLAIN_VALUES) and name != "training"
+            ]
     return parts
 
 

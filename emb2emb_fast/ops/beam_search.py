@@ -53,7 +53,9 @@ def _allocate(weights: Any, state: Sequence[Any], blanks: Any, *options: Any) ->
     )
 
 
-def _kernel(weights: Sequence[Any], state: Sequence[Any], blanks: Sequence[Tensor], *options: Any) -> tuple[Tensor, ...]:
+def _kernel(
+    weights: Sequence[Any], state: Sequence[Any], blanks: Sequence[Tensor], *options: Any
+) -> tuple[Tensor, ...]:
     state, blanks = DecoderState(*state), Blanks(*blanks)
     _check(lstm_layout.unflatten(weights), state, blanks, *options[:-1])
     found = Hypotheses(*_allocate(weights, state, blanks, *options))

@@ -85,7 +85,7 @@ def _lay_out_network(name: str, layers: list[Layer], dim: int) -> tuple[Tensor, 
     ]
     for number in range(len(hidden) - 1, 0, -1):
         reach = reach @ weights[number].square()
-        hidden[number] |= {"weight": native.pad(weights[number], 0, 1), "transposed": native.pad(weights[number].t(), 0, 1)}
+        hidden[number] |= {"weight": native.skew(weights[number]), "transposed": native.skew(weights[number].t())}
     return native.pad(weights[0], 0), {
         "layers": hidden,
         "outputs": len(weights[-1]),
@@ -107,9 +107,9 @@ def _lay_out(tensors: list[Any], slopes: tuple[float, ...], split: int, dim: int
         "classifier": classifier,
         "discriminator": discriminator,
         "padded_dim": native.padded_size(dim),
-        "first": native.pad(first, 1),
+        "first": native.skew(first),
         "first_packed": native.pack(first),
-        "gram": first @ first.t(),
+        "gram": native.skew(first @ first.t()),
     }
 
 

@@ -33,10 +33,14 @@ def _lay_out(tensors: Sequence[Any]) -> native.Arguments:
 
 def _allocate(weights: Any, state: Sequence[Any], start: int, end: int, max_tokens: int) -> tuple[Tensor, Tensor]:
     hidden = state[0]
-    return hidden.new_zeros(hidden.shape[0], max_tokens, dtype=torch.int64), hidden.new_zeros(hidden.shape[0], dtype=torch.int64)
+    return hidden.new_zeros(hidden.shape[0], max_tokens, dtype=torch.int64), hidden.new_zeros(
+        hidden.shape[0], dtype=torch.int64
+    )
 
 
-def _kernel(weights: Sequence[Any], state: Sequence[Any], start: int, end: int, max_tokens: int) -> tuple[Tensor, Tensor]:
+def _kernel(
+    weights: Sequence[Any], state: Sequence[Any], start: int, end: int, max_tokens: int
+) -> tuple[Tensor, Tensor]:
     lstm_layout.check_decoder(lstm_layout.unflatten(weights), DecoderState(*state), max_tokens, start, end)
     tokens, lengths = _allocate(weights, state, start, end, max_tokens)
     native.call(

@@ -37,7 +37,9 @@ def _read(tokens: Tensor, lengths: Tensor, **arguments: Any) -> None:
     tokens = tokens.contiguous()
     # Any order that puts like prefixes side by side serves, and byte strings sort fastest.
     order = torch.from_numpy(tokens.numpy().view(f"S{8 * length}")[:, 0].argsort())
-    native.call("lstm_read", rows=rows, length=length, tokens=tokens, lengths=lengths.contiguous(), order=order, **arguments)
+    native.call(
+        "lstm_read", rows=rows, length=length, tokens=tokens, lengths=lengths.contiguous(), order=order, **arguments
+    )
 
 
 def _pool_kernel(weights: Sequence[Tensor], tokens: Tensor, lengths: Tensor, total: bool) -> Tensor:
@@ -59,7 +61,14 @@ def _score_kernel(
     _check_scoring(LSTMWeights(*weights), tokens, lengths, gate_term, projection, targets)
     scores = tokens.new_zeros(tokens.shape, dtype=torch.float32)
     scorer = native.derived(_lay_out_scorer, [*weights, projection])
-    _read(tokens, lengths, **scorer, gate_term=lstm_layout.pad_gates(gate_term), targets=targets.contiguous(), scores=scores)
+    _read(
+        tokens,
+        lengths,
+        **scorer,
+        gate_term=lstm_layout.pad_gates(gate_term),
+        targets=targets.contiguous(),
+        scores=scores,
+    )
     return scores
 
 

@@ -44,14 +44,21 @@ def pack(weight: Tensor) -> Tensor:
     return pad(weight, 0).view(-1, backends.kernels().panel, weight.shape[1]).transpose(1, 2).contiguous()
 
 
+def skew(matrix: Tensor) -> Tensor:
+    """Lay out a matrix for the kernels' sparse product."""
+    return F.pad(pad(matrix, 0, 1), (0, backends.extension.skew))
+
+
 def derived(build: Callable[..., Arguments], sources: Sequence[Tensor | None], *options: Hashable) -> Arguments:
     """Return `build(sources, *options)`, reusing the last result while the sources hold the same bytes.
 
     Nothing cheaper is safe: an edit through `.data` changes a weight without raising its `_version`.
     """
     distinct = {id(source): source.contiguous() for source in sources if source is not None}
-    layout = [source if source is None else (list(distinct).index(id(source)), source.shape, source.dtype)
-              for source in sources]  # fmt: skip
+    layout = [
+        source if source is None else (list(distinct).index(id(source)), source.shape, source.dtype)
+        for source in sources
+    ]
     entries = _derived.setdefault(sources[0], {})
     key = build, backends.kernels().panel, options
     if (entry := entries.get(key)) and entry[0] == layout:

@@ -1,5 +1,7 @@
 """A small convolutional classifier that reads a rewrite's text, where FGIM sees only its vector."""
 
+from collections.abc import Iterator
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -21,22 +23,12 @@ class Critic(nn.Module):
 
     def forward(self, tokens: Tensor) -> Tensor:
         """Log-odds [B, styles] of each style against the rest, for padded tokens [B, T]."""
-        # The convolution is a sum of table rows: one for each token in use, at each place in the window.
-        used = torch.zeros(self.embedding.num_embeddings, dtype=torch.bool, device=tokens.device)
-        used[tokens], used[PAD] = True, True
-        weight = self.filters.weight.unflatten(1, (_WIDTH, -1)).transpose(0, 1).flatten(0, 1)
-        table = F.linear(self.embedding(used.nonzero()[:, 0]), weight).view(-1, self.filters.out_features)
-        first_rows, places = (used.cumsum(0) - 1) * _WIDTH, torch.arange(_WIDTH, device=tokens.device)
-        peaks = []
-        for part in tokens.split(max(_TOKENS_AT_ONCE // tokens.shape[1], 1)):
-            windows = first_rows[F.pad(part, (_WIDTH - 1, 0), value=PAD)].unfold(1, _WIDTH, 1) + places
-            # Padding repeats the first window, which leaves the maximum as it is.
-            windows = windows.where((part != PAD)[..., None], windows[:, :1])
-            features = F.embedding_bag(windows.flatten(0, 1), table, mode="sum").unflatten(0, part.shape)
-            peaks.append(features.max(1).values if self.training else features.amax(1))
-        logits = self.output(self.dropout((torch.cat(peaks) + self.filters.bias).relu()))
-        own = torch.eye(logits.shape[1], dtype=torch.bool, device=logits.device)
-        return logits - logits[:, None].masked_fill(own, -torch.inf).logsumexp(2)
+        peaks = [part.max(1).values if self.training else part.amax(1) for part in self._features(tokens)]
+        return self._odds(torch.cat(peaks))
+
+    def stretches(self, tokens: Tensor) -> Tensor:
+        """The log-odds [B, T, styles] of each window of tokens, read alone."""
+        return torch.cat([self._odds(part) for part in self._features(tokens)])
 
     def saliency(self, tokens: Tensor) -> Tensor:
         """How far each style's log-odds fall when one token is hidden: [B, T, styles]."""
@@ -44,3 +36,26 @@ class Critic(nn.Module):
         hide = torch.eye(length, dtype=torch.bool, device=tokens.device) & (tokens != PAD)[:, None]
         hidden = tokens[:, None].masked_fill(hide, MASK)
         return self(tokens)[:, None] - self(hidden.flatten(0, 1)).view(rows, length, -1)
+
+    def _features(self, tokens: Tensor) -> Iterator[Tensor]:
+        """The convolution [rows, T, filters], some rows at a time.
+
+        It is a sum of table rows: one for each token in use, at each place in the window.
+        """
+        used = torch.zeros(self.embedding.num_embeddings, dtype=torch.bool, device=tokens.device)
+        used[tokens], used[PAD] = True, True
+        weight = self.filters.weight.unflatten(1, (_WIDTH, -1)).transpose(0, 1).flatten(0, 1)
+        table = F.linear(self.embedding(used.nonzero()[:, 0]), weight).view(-1, self.filters.out_features)
+        first_rows, places = (used.cumsum(0) - 1) * _WIDTH, torch.arange(_WIDTH, device=tokens.device)
+        for part in tokens.split(max(_TOKENS_AT_ONCE // tokens.shape[1], 1)):
+            windows = first_rows[F.pad(part, (_WIDTH - 1, 0), value=PAD)].unfold(1, _WIDTH, 1) + places
+            # Padding repeats the first window, which changes no maximum or minimum.
+            windows = windows.where((part != PAD)[..., None], windows[:, :1])
+            yield F.embedding_bag(windows.flatten(0, 1), table, mode="sum").unflatten(0, part.shape)
+
+    def _odds(self, features: Tensor) -> Tensor:
+        logits = self.output(self.dropout((features + self.filters.bias).relu()))
+        if logits.shape[-1] == 2:
+            return logits - logits.flip(-1)
+        own = torch.eye(logits.shape[-1], dtype=torch.bool, device=logits.device)
+        return logits - logits[..., None, :].masked_fill(own, -torch.inf).logsumexp(-1)

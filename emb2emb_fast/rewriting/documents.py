@@ -54,7 +54,8 @@ def assemble(text: str, parts: Sequence[Part]) -> Rewrite:
 
 
 def _join(text: str, parts: Sequence[Part], start: int, end: int, sentences: tuple[Rewrite, ...] = ()) -> Rewrite:
-    pieces, position = [], start
+    pieces: list[str] = []
+    position = start
     for part in parts:
         if part.rewritten is not None:
             pieces += text[position : part.span[0]], part.rewritten
@@ -62,4 +63,6 @@ def _join(text: str, parts: Sequence[Part], start: int, end: int, sentences: tup
     chosen = [part.odds for part in parts if part.chosen]
     odds = min(chosen) if chosen else max(part.odds for part in parts)
     confidence = (1 + math.tanh(odds / 2)) / 2
-    return Rewrite(text[start:end], "".join(pieces) + text[position:end], not chosen or odds >= _SUCCESS, confidence, sentences)
+    return Rewrite(
+        text[start:end], "".join(pieces) + text[position:end], not chosen or odds >= _SUCCESS, confidence, sentences
+    )

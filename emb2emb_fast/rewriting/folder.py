@@ -71,7 +71,9 @@ def load_model(folder: PathLike) -> Model:
     contents = {name: _locate(folder, name).read_bytes() for name in (_WEIGHTS, _TOKENIZER)}
     for name, data in contents.items():
         if hashlib.sha256(data).hexdigest() != digests[name]:
-            raise InputError(f"{folder / name} is damaged or belongs to another model: its checksum differs from {_CONFIG}'s")
+            raise InputError(
+                f"{folder / name} is damaged or belongs to another model: its checksum differs from {_CONFIG}'s"
+            )
     try:
         tensors, tokenizer = safetensors.torch.load(contents[_WEIGHTS]), Tokenizer(contents[_TOKENIZER].decode())
         word_counts = json.loads(tensors.pop("word_counts").numpy().tobytes())
@@ -119,7 +121,8 @@ def _read_config(folder: Path) -> tuple[ModelConfig, dict[str, str]]:
         if (version := fields.pop("format_version")) != FORMAT_VERSION:
             raise ValueError(f"its format_version is {version!r}, and this release reads {FORMAT_VERSION}")
         sums = fields.pop("sha256")
-        config = ModelConfig(**fields | {"autoencoder": LSTMConfig(**fields["autoencoder"])})
+        fields["autoencoder"] = LSTMConfig(**fields["autoencoder"])
+        config = ModelConfig(**fields)
         check_style_names(config.styles)
         check_count("the latent size", config.autoencoder.latent_size, MAX_LATENT_SIZE)
         check_count("max_tokens", config.autoencoder.max_tokens, MAX_TOKENS)
@@ -132,7 +135,7 @@ def _read_config(folder: Path) -> tuple[ModelConfig, dict[str, str]]:
 
 
 def _check_sizes(config: ModelConfig, tensors: dict[str, Tensor], vocabulary: int) -> None:
-    """Hold each size against a stored tensor first, so that a config cannot ask for memory that it has no weights for."""
+    """Hold each size against a stored tensor, so that a config cannot ask for memory that it has no weights for."""
     (lm_embedding, lm_hidden), (critic_embedding, filters) = config.language_model, config.critic
     hidden, latent = config.autoencoder.hidden_size, config.autoencoder.latent_size
     shapes: dict[str, tuple[int | str, ...]] = {

@@ -40,7 +40,10 @@ def _move(model: Model, parts: Sequence[Part], style: int, method: str, strength
     z = autoencoder.encode_tokens(model.tokens([part.forms for part in parts]))
     z = z + strength * model.config.multipliers[method] * moves.direction(model, z, method, style)
     rows = unpad(*autoencoder.decode_tokens(z, beam))
-    return [_restore_words(model, part.forms, model.tokenizer.decode_words(row)) for part, row in zip(parts, rows, strict=True)]
+    return [
+        _restore_words(model, part.forms, model.tokenizer.decode_words(row))
+        for part, row in zip(parts, rows, strict=True)
+    ]
 
 
 def _climb(model: Model, parts: Sequence[Part], style: int, strength: float, beam: int) -> list[list[str]]:

@@ -36,7 +36,9 @@ def read_records(
         return _plain(read_lines(path, encoding, MAX_CHARACTERS), describe(path))
     if format == "jsonl":
         return _json_lines(read_lines(path, encoding, _MAX_RECORD), describe(path), column)
-    return _table(read_lines(path, encoding, _MAX_RECORD, ""), describe(path), column, ",;\t" if format == "csv" else "\t")
+    return _table(
+        read_lines(path, encoding, _MAX_RECORD, ""), describe(path), column, ",;\t" if format == "csv" else "\t"
+    )
 
 
 def read_texts(
@@ -106,7 +108,7 @@ def _table(lines: Iterator[str], name: str, column: str | None, delimiters: str)
         above += 1
     else:
         return
-    delimiter = max(delimiters, key=lambda mark: len(header.split(mark)))
+    delimiter = max(delimiters, key=lambda mark: "".join(header.split('"')[::2]).count(mark))
     rows = csv.reader(chain([header], lines), delimiter=delimiter, strict=True)
     try:
         names = next(rows)
@@ -117,7 +119,9 @@ def _table(lines: Iterator[str], name: str, column: str | None, delimiters: str)
         for row in rows:
             if any(row[len(names) :]):
                 where = f"line {above + rows.line_num} of {name}"
-                raise InputError(f"{where} has {len(row)} cells under {len(names)} headings; quote cells that hold {delimiter!r}")
+                raise InputError(
+                    f"{where} has {len(row)} cells under {len(names)} headings; quote cells that hold {delimiter!r}"
+                )
             yield Record(row[at] if at < len(row) else "", partial(_render_row, row, at, delimiter))
     except csv.Error as error:
         raise InputError(f"line {above + rows.line_num} of {name} is not a valid table row: {error}") from error

@@ -22,7 +22,7 @@ class Tokenizer:
     def __init__(self, serialized: str) -> None:
         self.serialized = serialized
         self._bpe = tokenizers.Tokenizer.from_str(serialized)
-        self.pieces: list[str] = [self._bpe.id_to_token(i) for i in range(self._bpe.get_vocab_size())]
+        self.pieces = [self._bpe.id_to_token(i) or "" for i in range(self._bpe.get_vocab_size())]
         self.starts_word = [piece.startswith(_WORD_START) for piece in self.pieces]
         # A corpus that wrote its numbers as a placeholder has taught the model nothing of digits.
         self._hides_numbers = _WORD_START + _NUMBER_PLACEHOLDER in self.pieces

@@ -41,7 +41,22 @@ def train_autoencoder(
         return _reconstruction_loss(model, z, tokens.to(z.device), recipe.teacher_forcing)
 
     epochs = max(recipe.epochs, recipe.epochs_for(300, corpus))
-    run.fit("autoencoder", both, loss, lambda: corpus.batches(recipe.batch_tokens), epochs, {both: recipe.learning_rate})
+    run.fit(
+        "autoencoder", both, loss, lambda: corpus.batches(recipe.batch_tokens), epochs, {both: recipe.learning_rate}
+    )
+
+
+@torch.no_grad()
+def standardize_latent(model: LSTMAutoencoder, offsets: nn.Embedding, sample: Corpus) -> None:
+    """Give z zero mean and unit spread, which changes no decoded text.
+
+    The layer norm lets training hide the signal under one large constant vector. Cosine distances
+    would then all be near zero, and FGIM's smallest step would leave the data far behind.
+    """
+    z = model.encode_tokens(sample.padded(torch.arange(len(sample))))
+    model.latent_mean.copy_(z.mean(0))
+    model.latent_scale.copy_(z.var(0).mean().sqrt().clamp(min=1e-3))
+    offsets.weight.div_(model.latent_scale)
 
 
 def train_fill_offsets(
@@ -55,4 +70,11 @@ def train_fill_offsets(
         z = model.encode_tokens(always_masked(tokens)[0]) + offsets(corpus.styles[rows].to(model.device))
         return _reconstruction_loss(model, z, tokens.to(z.device))
 
-    run.fit("fill-offsets", offsets, loss, lambda: corpus.batches(recipe.batch_tokens), recipe.epochs_for(300, corpus), {offsets: 2e-2})
+    run.fit(
+        "fill-offsets",
+        offsets,
+        loss,
+        lambda: corpus.batches(recipe.batch_tokens),
+        recipe.epochs_for(300, corpus),
+        {offsets: 5e-2},
+    )

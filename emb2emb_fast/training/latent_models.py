@@ -52,7 +52,14 @@ def train_classifier(run: Run, model: Model, data: Embedded, recipe: Recipe) -> 
         logits = model.classifier(z + noise * torch.randn_like(z))
         return F.binary_cross_entropy_with_logits(logits, classifier_targets(styles, count), weights[styles, None])
 
-    run.fit("classifier", model.classifier, loss, data.batches, data.epochs(300, 6), {model.classifier: recipe.classifier_rate})
+    run.fit(
+        "classifier",
+        model.classifier,
+        loss,
+        data.batches,
+        data.epochs(300, 6),
+        {model.classifier: recipe.classifier_rate},
+    )
 
 
 def train_mappings(run: Run, model: Model, data: Embedded, recipe: Recipe) -> None:

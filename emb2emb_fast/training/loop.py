@@ -87,7 +87,14 @@ class Run:
         per_epoch = len(rows)
         began, saved, smoothed = self.clock() - position.elapsed, self.clock(), None
         bar_format = "{desc:<16}{percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"
-        with tqdm(desc=name, total=1.0, initial=min(_progress(position, epochs * per_epoch), 1), bar_format=bar_format, disable=not self.progress, mininterval=1) as bar:
+        with tqdm(
+            desc=name,
+            total=1.0,
+            initial=min(_progress(position, epochs * per_epoch), 1),
+            bar_format=bar_format,
+            disable=not self.progress,
+            mininterval=1,
+        ) as bar:
             while (done := _progress(position, epochs * per_epoch)) < 1:
                 if position.step // per_epoch != epoch:
                     epoch = position.step // per_epoch

@@ -24,7 +24,7 @@ from emb2emb_fast.text.styles import check_styles
 from emb2emb_fast.text.tokenizer import Tokenizer
 from emb2emb_fast.text.words import word_forms
 from emb2emb_fast.training import latent_models, text_models, validation
-from emb2emb_fast.training.autoencoder import train_autoencoder, train_fill_offsets
+from emb2emb_fast.training.autoencoder import standardize_latent, train_autoencoder, train_fill_offsets
 from emb2emb_fast.training.corpus import Corpus
 from emb2emb_fast.training.loop import Run
 from emb2emb_fast.training.noise import Noise
@@ -34,7 +34,14 @@ from emb2emb_fast.training.workspace import workspace
 
 # Each stage's share of the time. Validation and saving take the last.
 _SHARES = {"critic": 5, "autoencoder": 56, "language-model": 24, "classifier": 3, "mappings": 5, "finishing": 7}
-_SHARES_WHEN_REUSING = {"critic": 12, "fill-offsets": 25, "language-model": 35, "classifier": 6, "mappings": 10, "finishing": 12}
+_SHARES_WHEN_REUSING = {
+    "critic": 12,
+    "fill-offsets": 25,
+    "language-model": 35,
+    "classifier": 6,
+    "mappings": 10,
+    "finishing": 12,
+}
 _SHORT_LINE, _LONGEST_PASSAGE = 20, 32  # words
 _LEAST_SENTENCES = 4
 _MOST_WORDS = 100_000
@@ -81,12 +88,21 @@ def train(
         run.reseed("model")
         model = _new_model(sentences, words, tokenizer, recipe, base).to(target)
         corpus = Corpus.of(
-            [[token for form in forms for token in model.pieces(form)] for group in sentences.values() for forms in group],
+            [
+                [token for form in forms for token in model.pieces(form)]
+                for group in sentences.values()
+                for forms in group
+            ],
             [style for style, group in enumerate(sentences.values()) for _ in group],
         )
         del sentences
         _train_stages(run, model, *corpus.split(seed), recipe, base)
-        model.config.training = {"sentences": len(corpus), "seed": seed, "minutes": round(run.clock() / 60, 1), **model.config.training}
+        model.config.training = {
+            "sentences": len(corpus),
+            "seed": seed,
+            "minutes": round(run.clock() / 60, 1),
+            **model.config.training,
+        }
         if out is not None:
             save_model(model, out)
     return Rewriter(model)
@@ -101,7 +117,9 @@ def _sentences(style: str, texts: Iterable[str]) -> list[list[str]]:
         else:
             sentences += [[word.form for word in passage.words] for passage in split_passages(text, _LONGEST_PASSAGE)]
     if len(sentences) < _LEAST_SENTENCES:
-        raise InputError(f"the style {style!r} has {len(sentences)} sentence(s); training needs at least {_LEAST_SENTENCES}")
+        raise InputError(
+            f"the style {style!r} has {len(sentences)} sentence(s); training needs at least {_LEAST_SENTENCES}"
+        )
     return sentences
 
 
@@ -127,23 +145,33 @@ def _tokenizer(run: Run, sentences: Iterable[list[str]], recipe: Recipe) -> Toke
 
 
 def _new_model(
-    sentences: Mapping[str, list[list[str]]], words: Counter[str], tokenizer: Tokenizer, recipe: Recipe, base: Model | None
+    sentences: Mapping[str, list[list[str]]],
+    words: Counter[str],
+    tokenizer: Tokenizer,
+    recipe: Recipe,
+    base: Model | None,
 ) -> Model:
     usual = np.percentile([len(forms) for group in sentences.values() for forms in group], 99)
     passage_words = min(max(math.ceil(1.25 * usual), 16), MAX_PASSAGE_WORDS)
     counts = dict(words.most_common(_MOST_WORDS))
     if base is None:
         sizes = recipe.autoencoder, recipe.language_model, recipe.critic
-        return Model(ModelConfig(list(sentences), *sizes, passage_words, recipe.mask > 0, recipe.teach), tokenizer, counts)
+        return Model(
+            ModelConfig(list(sentences), *sizes, passage_words, recipe.mask > 0, recipe.teach), tokenizer, counts
+        )
 
     passage_words = min(passage_words, base.config.passage_words)
-    config = replace(base.config, styles=list(sentences), critic=recipe.critic, passage_words=passage_words, training={})
+    config = replace(
+        base.config, styles=list(sentences), critic=recipe.critic, passage_words=passage_words, training={}
+    )
     model = Model(config, tokenizer, dict.fromkeys(base.word_counts, 1) | counts)
     model.autoencoder = base.autoencoder
     # The base's language model already knows the language, and its offsets already say "fill a blank".
     rows = len(config.styles), -1
     learned = base.language_model.state_dict()
-    model.language_model.load_state_dict(learned | {name: learned[name].mean(0).expand(rows) for name in ("style_input", "style_output")})
+    model.language_model.load_state_dict(
+        learned | {name: learned[name].mean(0).expand(rows) for name in ("style_input", "style_output")}
+    )
     model.fill_offsets.weight.data.copy_(base.fill_offsets.weight.mean(0))
     return model
 
@@ -163,6 +191,9 @@ def _train_stages(run: Run, model: Model, corpus: Corpus, held_out: Corpus, reci
         # The anchors come from the critic, so they too would tell the autoencoder of the styles.
         own_noise = noise if recipe.teach else replace(noise, anchor_weight=torch.ones_like(anchors))
         train_autoencoder(run, model.autoencoder, model.fill_offsets, corpus, own_noise, recipe)
+        if recipe.autoencoder.feed_latent:
+            run.reseed("standardization")
+            standardize_latent(model.autoencoder, model.fill_offsets, corpus.sample(min(20 * allowance, 5000)))
         start_at_unigrams(model.language_model.output_bias, corpus.token_counts(len(model.tokenizer)))
     model.autoencoder.requires_grad_(False)
     run.reseed("validation")
@@ -191,5 +222,7 @@ def _report_reconstruction(run: Run, model: Model, held_out: Corpus) -> float:
         tqdm.write(f"reconstruction BLEU on held-out sentences: {score:.1f}", sys.stderr)
     if score < _USABLE_BLEU:
         advice = "train for longer, on more text, or reuse a trained autoencoder"
-        warnings.warn(f"the autoencoder restores sentences at BLEU {score:.0f}, too low for good edits: {advice}", stacklevel=4)
+        warnings.warn(
+            f"the autoencoder restores sentences at BLEU {score:.0f}, too low for good edits: {advice}", stacklevel=4
+        )
     return score

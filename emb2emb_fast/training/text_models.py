@@ -57,4 +57,11 @@ def train_language_model(run: Run, model: LanguageModel, corpus: Corpus, recipe:
         return (_NORMALIZATION_WEIGHT * log_total.square() - likelihood).mean()
 
     epochs = max(3 if warm else min(recipe.epochs, 12), recipe.epochs_for(100, corpus))
-    run.fit("language-model", model, loss, lambda: corpus.batches(recipe.batch_tokens), epochs, {model: 1.5e-3 if warm else 4e-3})
+    run.fit(
+        "language-model",
+        model,
+        loss,
+        lambda: corpus.batches(recipe.batch_tokens),
+        epochs,
+        {model: 1.5e-3 if warm else 4e-3},
+    )

@@ -9,7 +9,7 @@ from emb2emb_fast.rewriting.model import MOVES, Model
 from emb2emb_fast.text.batching import pad, unpad
 from emb2emb_fast.training.corpus import Corpus
 
-_MULTIPLIERS = (0.5, 0.7, 1.0, 1.25, 1.5, 1.75, 2.0, 2.5, 3.0, 4.0, 6.0)
+_MULTIPLIERS = (0.5, 0.75, 1.0, 1.25, 1.5, 1.75, 2.0, 2.25, 2.5, 2.75, 3.0, 3.5, 4.0, 5.0)
 _WANTED_ACCURACY = 0.88
 
 

@@ -38,7 +38,9 @@ def workspace(out: Path | None, identity: str, overwrite: bool) -> Iterator[Path
         if not mark.exists() or mark.read_text() != identity:
             stale = list(folder.glob("*.safetensors"))
             if stale and not overwrite:
-                raise InputError(f"{out} holds an unfinished run with other data or settings; pass --overwrite to start again")
+                raise InputError(
+                    f"{out} holds an unfinished run with other data or settings; pass --overwrite to start again"
+                )
             for path in [*stale, folder / "tokenizer.json"]:
                 path.unlink(missing_ok=True)
             with atomic_write(mark) as file:

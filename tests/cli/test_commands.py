@@ -26,19 +26,27 @@ def run(capsys, tmp_path, monkeypatch):
 
 
 def test_help_does_not_import_torch():
-    imports = subprocess.run([sys.executable, "-X", "importtime", *COMMAND[1:], "--help"], capture_output=True, text=True, check=True)
+    imports = subprocess.run(
+        [sys.executable, "-X", "importtime", *COMMAND[1:], "--help"], capture_output=True, text=True, check=True
+    )
     assert "rewrite" in imports.stdout
     assert "torch" not in imports.stderr
 
 
 def test_standard_input_gives_a_line_for_each_line(bundled):
-    done = subprocess.run([*COMMAND, "rewrite", "--to", "positive"], input="\ufeffBad café.\r\n\r\nRude staff".encode(), capture_output=True)
+    done = subprocess.run(
+        [*COMMAND, "rewrite", "--to", "positive"],
+        input="\ufeffBad café.\r\n\r\nRude staff".encode(),
+        capture_output=True,
+    )
     assert done.stdout.decode().split("\n") == [*bundled.rewrite(["Bad café.", "", "Rude staff"], "positive"), ""]
     assert done.returncode == 0
 
 
 def test_a_closed_pipe_is_quiet():
-    with subprocess.Popen([*COMMAND, "rewrite", "--to", "positive", "Bad food."], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+    with subprocess.Popen(
+        [*COMMAND, "rewrite", "--to", "positive", "Bad food."], stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    ) as process:
         process.stdout.close()
         assert process.stderr.read() == b""
 
@@ -47,7 +55,10 @@ def test_rewriting_a_table_in_place(run, tmp_path, bundled):
     path = tmp_path / "a.csv.gz"
     path.write_bytes(gzip.compress(b"id;review\r\n01;Bad food.\r\n02;\r\n"))
     run("rewrite", "--to", "POSITIVE", "--input", str(path), "--output", str(path), "--column", "review")
-    assert gzip.decompress(path.read_bytes()).decode() == f"id;review\n01;{bundled.rewrite(['Bad food.'], 'positive')[0]}\n02;\n"
+    assert (
+        gzip.decompress(path.read_bytes()).decode()
+        == f"id;review\n01;{bundled.rewrite(['Bad food.'], 'positive')[0]}\n02;\n"
+    )
 
 
 def test_a_fault_late_in_the_input_leaves_the_output_as_it_was(run, tmp_path):
@@ -71,7 +82,9 @@ def test_explain_marks_the_changed_words(run):
 
 
 def test_train_then_info(run):
-    output = run("train", "--out", "model", "--minutes", "0.1", "formal=formal.txt", "casual=casual.txt", "Casual=casual.txt")
+    output = run(
+        "train", "--out", "model", "--minutes", "0.1", "formal=formal.txt", "casual=casual.txt", "Casual=casual.txt"
+    )
     assert (output.out, "autoencoder" in output.err) == ("model\n", True)
     facts = json.loads(run("info", "--model", "model", "--json").out)
     assert (facts["styles"], facts["training"]["sentences"]) == (["formal", "casual"], 90)
@@ -80,7 +93,9 @@ def test_train_then_info(run):
 
 def test_evaluate(run):
     files = "--source", "formal.txt", "--output", "casual.txt", "--reference", "casual.txt"
-    scores = json.loads(run("evaluate", *files, "--to", "casual", "--judge", "formal=formal.txt", "casual=casual.txt", "--json").out)
+    scores = json.loads(
+        run("evaluate", *files, "--to", "casual", "--judge", "formal=formal.txt", "casual=casual.txt", "--json").out
+    )
     assert (scores["accuracy"], scores["copy"]["accuracy"], round(scores["bleu"])) == (100, 0, 100)
     assert run("evaluate", *files).out.split()[:3] == ["self-BLEU", "BLEU", "output"]
 

@@ -14,14 +14,20 @@ def test_bleu_by_hand_beside_the_copy():
 
 def test_bleu_of_a_published_output(shared):
     folder = shared("data/turkcorpus")
-    sources, outputs = ef.read_texts(folder / "test.source"), ef.read_texts(shared("data/outputs/turkcorpus/dress-ls.txt"))
+    sources, outputs = (
+        ef.read_texts(folder / "test.source"),
+        ef.read_texts(shared("data/outputs/turkcorpus/dress-ls.txt")),
+    )
     scores = ef.evaluate(sources, outputs, [ef.read_texts(folder / f"test.reference{n}") for n in range(8)])
     assert (scores["bleu"], scores["copy"]["bleu"]) == pytest.approx((80.1244, 99.3695), abs=0.01)
 
 
 def test_accuracy_by_a_judge_trained_on_examples():
     frames = toy.frames(4, skip=1000)
-    sources, outputs = toy.in_style(frames, "formal"), [*toy.in_style(frames[:3], "casual"), toy.in_style(frames, "formal")[3]]
+    sources, outputs = (
+        toy.in_style(frames, "formal"),
+        [*toy.in_style(frames[:3], "casual"), toy.in_style(frames, "formal")[3]],
+    )
     scores = ef.evaluate(sources, outputs, judge=toy.corpus(100), to="Casual")
     assert (scores["accuracy"], scores["copy"]["accuracy"]) == (75, 0)
     assert ef.evaluate(sources, outputs, judge=toy.corpus(100), to=["casual"] * 3 + ["formal"])["accuracy"] == 100
@@ -34,7 +40,14 @@ def test_hugging_face_judge_and_perplexity(tmp_path):
     words = tokenizers.Tokenizer(tokenizers.models.WordLevel({"<s>": 0, "a": 1, "b": 2}, "<s>"))
     words.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
     config = transformers.GPT2Config(
-        vocab_size=3, n_embd=4, n_layer=1, n_head=1, bos_token_id=0, eos_token_id=0, pad_token_id=0, id2label={0: "NO", 1: "YES"}
+        vocab_size=3,
+        n_embd=4,
+        n_layer=1,
+        n_head=1,
+        bos_token_id=0,
+        eos_token_id=0,
+        pad_token_id=0,
+        id2label={0: "NO", 1: "YES"},
     )
     language_model, judge = transformers.GPT2LMHeadModel(config), transformers.GPT2ForSequenceClassification(config)
     # With its last norm's gain at zero, each model gives the same logits at every place: (0, log 3, 0) and (0, 1).
@@ -43,8 +56,13 @@ def test_hugging_face_judge_and_perplexity(tmp_path):
         model.transformer.ln_f.bias.data.fill_(0.25)
         head.weight.data.zero_()[1] = logit
         model.save_pretrained(tmp_path / type(model).__name__)
-        transformers.PreTrainedTokenizerFast(tokenizer_object=words, bos_token="<s>").save_pretrained(tmp_path / type(model).__name__)
-    names = {"judge": str(tmp_path / type(judge).__name__), "language_model": str(tmp_path / type(language_model).__name__)}
+        transformers.PreTrainedTokenizerFast(tokenizer_object=words, bos_token="<s>").save_pretrained(
+            tmp_path / type(model).__name__
+        )
+    names = {
+        "judge": str(tmp_path / type(judge).__name__),
+        "language_model": str(tmp_path / type(language_model).__name__),
+    }
     scores = ef.evaluate(["a", "a", "a"], ["a a b", "b", "a"], to=["yes", "no", "yes"], **names)
     assert scores["accuracy"] == pytest.approx(200 / 3)
     assert scores["perplexity"] == pytest.approx((0.6**3 * 0.2**2) ** (-1 / 5), rel=1e-4)

@@ -13,7 +13,9 @@ def by_layers(net, y):
 
 def test_keys_and_values_are_the_papers():
     net, y = ef.OffsetNet(12, 2), torch.randn(5, 12)
-    assert set(net.state_dict()) == {f"mapping_{side}.{n}.{kind}" for side in ("in", "out") for n in "01" for kind in ("weight", "bias")}
+    assert set(net.state_dict()) == {
+        f"mapping_{side}.{n}.{kind}" for side in ("in", "out") for n in "01" for kind in ("weight", "bias")
+    }
     torch.testing.assert_close(net(y), by_layers(net, y))
     np.testing.assert_array_equal(net(y.numpy()), net(y).detach())
 

@@ -39,7 +39,9 @@ def test_a_bad_row_harms_no_other(backend):
 def test_reductions_and_one_sided_gradient(backend):
     a, b = torch.randn(6, 9), torch.randn(6, 9, requires_grad=True)
     torch.testing.assert_close(ef.CosineLoss("sum")(a, b), reference(a, b).sum())
-    torch.testing.assert_close(*(torch.autograd.grad(loss, b) for loss in (ef.cosine_loss(a, b), reference(a, b).mean())))
+    torch.testing.assert_close(
+        *(torch.autograd.grad(loss, b) for loss in (ef.cosine_loss(a, b), reference(a, b).mean()))
+    )
 
 
 def test_second_derivatives_when_one_input_depends_on_the_other(backend):

@@ -26,7 +26,11 @@ CASES = {
     "two logits": ((10, 20, 1), 0.1, FULL | {"discriminator": (10, 12, 2)}),
     "linear discriminator": ((10, 20, 1), 0.0, {"adversarial_weight": 0.5, "discriminator": (10, 2)}),
     "aspects": ((18, 48, 20, 3), 0.2, {"weights": (5, 30), "tolerance": 0.15}),
-    "aspects, full loss": ((18, 48, 2), 0.0, FULL | {"discriminator": (18, 9, 1), "weights": (3, 10), "tolerance": 0.2}),
+    "aspects, full loss": (
+        (18, 48, 2),
+        0.0,
+        FULL | {"discriminator": (18, 9, 1), "weights": (3, 10), "tolerance": 0.2},
+    ),
 }
 
 
@@ -55,7 +59,13 @@ def test_follows_the_definition(backend, name):
     assert (gap[result.success] < settings.get("tolerance", 1 - settings.get("threshold", 0.9))).all()
 
 
-@given(dim=st.integers(1, 70), hidden=st.integers(1, 140), rows=st.integers(1, 8), step=st.integers(1, 2), bias=st.booleans())
+@given(
+    dim=st.integers(1, 70),
+    hidden=st.integers(1, 140),
+    rows=st.integers(1, 8),
+    step=st.integers(1, 2),
+    bias=st.booleans(),
+)
 def test_any_shape_and_stride(dim, hidden, rows, step, bias):
     torch.manual_seed(dim + hidden)
     z = torch.randn(dim * step, rows).t()[:, ::step]
@@ -126,7 +136,9 @@ def fixture_problem(path, threshold, full):
 def test_trained_networks_against_float64(backend, shared, threshold, full):
     fgim, z, target, exact = fixture_problem(shared("fixtures/yelp512.safetensors"), threshold, full)
     result = fgim.search(z, target)
-    same = (result.success == exact.success) & (result.steps == exact.steps) & (result.weight_index == exact.weight_index)
+    same = (
+        (result.success == exact.success) & (result.steps == exact.steps) & (result.weight_index == exact.weight_index)
+    )
     assert same.float().mean() >= 0.95
     gap = (fgim.classifier(result.z)[:, 0].double().sigmoid() - target).abs()
     assert (gap[result.success] < 1 - threshold).all()

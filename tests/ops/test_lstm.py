@@ -105,13 +105,19 @@ def test_pool_and_score_with_shared_prefixes(backend, sizes, rows):
     torch.testing.assert_close(lstm_pool(weights, tokens, lengths, True), states.sum(1), **close)
     torch.testing.assert_close(lstm_pool(weights, tokens, lengths, False), states[range(rows), lengths - 1], **close)
 
-    term, projection, targets = torch.randn(4 * sizes[2]), torch.randn(sizes[1:3]) / sizes[2], torch.randint(sizes[0], (rows, 7))
+    term, projection, targets = (
+        torch.randn(4 * sizes[2]),
+        torch.randn(sizes[1:3]) / sizes[2],
+        torch.randint(sizes[0], (rows, 7)),
+    )
     scores = (torch_states(weights, tokens, term) @ projection.double().t() * weights.embedding[targets]).sum(2) * real
     torch.testing.assert_close(lstm_score(weights, tokens, lengths, term, projection, targets), scores, **close)
 
 
 def blanks(vocabulary, rows, choices):
-    return Blanks(torch.randint(vocabulary, (rows, 4)), torch.randint(5, (rows,)), torch.randint(vocabulary, (rows,)), choices)
+    return Blanks(
+        torch.randint(vocabulary, (rows, 4)), torch.randint(5, (rows,)), torch.randint(vocabulary, (rows,)), choices
+    )
 
 
 def fill_score(weights, state, where, row, fill):
@@ -128,7 +134,9 @@ def test_a_wide_beam_finds_the_best_of_all_fills(backend, fed):
     fills = [list(fill) for size in range(4) for fill in itertools.product([7, 3, 4], repeat=size)]
     for row in range(4):
         best = sorted(((fill_score(weights, state, where, row, fill), fill) for fill in fills), reverse=True)[:5]
-        assert [tokens[:size].tolist() for tokens, size in zip(found.tokens[row], found.lengths[row], strict=True)] == [fill for _, fill in best]
+        assert [tokens[:size].tolist() for tokens, size in zip(found.tokens[row], found.lengths[row], strict=True)] == [
+            fill for _, fill in best
+        ]
         assert found.scores[row].tolist() == pytest.approx([score for score, _ in best], abs=1e-4)
 
 

@@ -30,7 +30,9 @@ def test_saturated_and_bad_inputs(backend):
 
 def test_second_derivatives(backend):
     inputs = torch.randn(4, 9), *parameters(9)
-    torch.testing.assert_close(*(second_derivatives(f, *inputs) for f in (offset_layer, reference)), rtol=1e-4, atol=1e-3)
+    torch.testing.assert_close(
+        *(second_derivatives(f, *inputs) for f in (offset_layer, reference)), rtol=1e-4, atol=1e-3
+    )
 
 
 def test_backward_can_run_twice(backend):

@@ -13,7 +13,11 @@ def samples():
         return torch.randn(shape, requires_grad=True)
 
     lstm, ids = [floats(12, 3), floats(12, 2), floats(12), floats(12), floats(6, 2)], torch.tensor([[1, 2], [3, 0]])
-    decoder, state, lengths = [*lstm, None, floats(6, 3), floats(6)], [floats(2, 3), floats(2, 3), None, None], torch.tensor([2, 1])
+    decoder, state, lengths = (
+        [*lstm, None, floats(6, 3), floats(6)],
+        [floats(2, 3), floats(2, 3), None, None],
+        torch.tensor([2, 1]),
+    )
     layer, target = (floats(3, 5), floats(5, 5), floats(5), floats(5, 5), floats(5)), torch.ones(2, 1).double()
     pair, upstream = torch.randn(2, 3, 5).unbind(), torch.randn(3)
     return {
@@ -21,12 +25,26 @@ def samples():
         "cosine_loss_backward": (upstream, torch.rand(3, 3), [True, False], *pair),
         "offset_layer": layer,
         "offset_layer_backward": (*pair, [False, True, True, True, True], *(tensor.detach() for tensor in layer)),
-        "fgim": (floats(2, 4), target, floats(2, 4), [floats(7, 4), None, floats(1, 7), floats(1)], [0.0, 1.0], 2, [1.0], 5, 1.0, 0.1, 0.5, 0.0, 0.0),
+        "fgim": (
+            floats(2, 4),
+            target,
+            floats(2, 4),
+            [floats(7, 4), None, floats(1, 7), floats(1)],
+            [0.0, 1.0],
+            2,
+            [1.0],
+            5,
+            1.0,
+            0.1,
+            0.5,
+            0.0,
+            0.0,
+        ),
         "greedy_decode": (decoder, state, 1, 2, 4),
         "beam_search": (decoder, state, [ids, lengths, lengths, torch.arange(3, 6)], 1, 3, 2, 2, -50.0),
         "lstm_pool": (lstm, ids, lengths, True),
         "lstm_score": (lstm, ids, lengths, floats(12), floats(2, 3), ids),
-    }  # fmt: skip
+    }
 
 
 @pytest.mark.parametrize("name", samples())

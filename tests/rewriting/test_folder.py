@@ -31,8 +31,15 @@ def test_saving_loses_nothing_and_overwrites_only_when_told(folder):
     with pytest.raises(ef.InputError, match="already holds a model"):
         rewriter.save(folder)
     rewriter.save(folder, overwrite=True)
-    torch.testing.assert_close(ef.Rewriter.load(folder)._model.state_dict(), rewriter._model.state_dict(), rtol=0, atol=0)
-    assert sorted(path.name for path in folder.iterdir()) == ["config.json", "model.safetensors", "notes.txt", "tokenizer.json"]
+    torch.testing.assert_close(
+        ef.Rewriter.load(folder)._model.state_dict(), rewriter._model.state_dict(), rtol=0, atol=0
+    )
+    assert sorted(path.name for path in folder.iterdir()) == [
+        "config.json",
+        "model.safetensors",
+        "notes.txt",
+        "tokenizer.json",
+    ]
 
 
 @pytest.mark.parametrize("survived", range(6))
@@ -51,7 +58,14 @@ def test_a_save_that_dies_at_any_move_leaves_one_whole_model(folder, bundled, mo
 
 
 @pytest.mark.parametrize("name", ["config.json", "model.safetensors", "tokenizer.json"])
-@pytest.mark.parametrize("damage", [Path.unlink, lambda path: path.write_bytes(path.read_bytes()[:-9]), lambda path: shutil.copy(BUNDLED / path.name, path)])  # fmt: skip
+@pytest.mark.parametrize(
+    "damage",
+    [
+        Path.unlink,
+        lambda path: path.write_bytes(path.read_bytes()[:-9]),
+        lambda path: shutil.copy(BUNDLED / path.name, path),
+    ],
+)
 def test_a_damaged_file_is_named(folder, name, damage):
     damage(folder / name)
     with pytest.raises(ef.InputError, match=name):
@@ -68,7 +82,10 @@ def test_a_damaged_file_is_named(folder, name, damage):
         ({"styles": "ab"}, "list"),
         ({"multipliers": {}}, "lacks 'offset'"),
         ({"passage_words": 0}, "passage_words"),
-        ({"autoencoder": {"embedding_size": 8, "hidden_size": 10**6, "feed_latent": True, "max_tokens": 9}}, "latent size"),
+        (
+            {"autoencoder": {"embedding_size": 8, "hidden_size": 10**6, "feed_latent": True, "max_tokens": 9}},
+            "latent size",
+        ),
     ],
 )
 def test_a_wrong_config_is_refused(folder, change, message):

@@ -9,7 +9,9 @@ import emb2emb_fast as ef
 from emb2emb_fast.text.words import word_forms
 
 METHODS = ["auto", "offset", "mean-offset", "fgim", "offset+fgim"]
-PRAISE = re.compile(r"great|good|delicious|amazing|excellent|friendly|awesome|wonderful|nice|fantastic|best|perfect|fresh", re.I)
+PRAISE = re.compile(
+    r"great|good|delicious|amazing|excellent|friendly|awesome|wonderful|nice|fantastic|best|perfect|fresh", re.I
+)
 BLAME = re.compile(r"cold|rude|terrible|awful|horrible|worst|bad|bland|mediocre|poor|disappoint|\bnot\b", re.I)
 
 
@@ -27,7 +29,10 @@ def test_every_method_moves_both_ways(bundled, method, beam):
     assert BLAME.search(bundled.rewrite(["The service was great."], "negative", method, beam=beam)[0])
 
 
-@pytest.mark.parametrize("item", ["Xiomara", "McDonald's", "$12.50", "45", "https://a.example/x?y=1", "😡", "zorblat", "@joe_b", "Taco  Bell"])
+@pytest.mark.parametrize(
+    "item",
+    ["Xiomara", "McDonald's", "$12.50", "45", "https://a.example/x?y=1", "😡", "zorblat", "@joe_b", "Taco  Bell"],
+)
 def test_what_the_model_cannot_spell_survives(bundled, item):
     (result,) = bundled.search([f"The pizza for {item} was awful."], "positive")
     assert item in result.text
@@ -36,7 +41,9 @@ def test_what_the_model_cannot_spell_survives(bundled, item):
 
 
 def test_the_output_keeps_the_inputs_tokenization(bundled):
-    typed, tokenized = bundled.rewrite(["I didn't wait, and the food was great!", "i did n't wait , and the food was great !"], "negative")
+    typed, tokenized = bundled.rewrite(
+        ["I didn't wait, and the food was great!", "i did n't wait , and the food was great !"], "negative"
+    )
     assert tokenized.split() == word_forms(typed)
     assert typed.startswith("I didn't wait, ")
 
@@ -44,7 +51,11 @@ def test_the_output_keeps_the_inputs_tokenization(bundled):
 def test_a_review_changes_only_where_it_must(bundled):
     review = "  The patio is lovely.  The soup was terrible!\n\nOur waiter was rude. "
     (result,) = bundled.search([review], "positive")
-    assert [sentence.source for sentence in result.sentences] == ["The patio is lovely.", "The soup was terrible!", "Our waiter was rude."]
+    assert [sentence.source for sentence in result.sentences] == [
+        "The patio is lovely.",
+        "The soup was terrible!",
+        "Our waiter was rude.",
+    ]
     assert [sentence.text == sentence.source for sentence in result.sentences] == [True, False, False]
     assert result.text == "  {}  {}\n\n{} ".format(*(sentence.text for sentence in result.sentences))
     assert result.confidence == min(sentence.confidence for sentence in result.sentences[1:]) > 0.9
@@ -68,14 +79,31 @@ def test_a_failure_is_flagged(bundled):
 
 
 def test_strength_trades_the_source_for_style(bundled):
-    texts = [f"{who} {what}." for who in ("We", "My wife and I") for what in ("waited an hour and left with no food", "asked twice for the bill", "were told to sit outside in the cold")]  # fmt: skip
+    texts = [
+        f"{who} {what}."
+        for who in ("We", "My wife and I")
+        for what in (
+            "waited an hour and left with no food",
+            "asked twice for the bill",
+            "were told to sit outside in the cold",
+        )
+    ]
     weak, strong = (bundled.search(texts, "positive", strength=strength) for strength in (0.2, 2))
     assert sum(result.confidence for result in weak) < sum(result.confidence for result in strong)
     kept = [ef.evaluate(texts, [result.text for result in results])["self_bleu"] for results in (weak, strong)]
     assert kept[0] > kept[1]
 
 
-@given(st.lists(st.sampled_from(["awful", "food", "Bob", "7", "😡", "n't", ",", ".", "(", "é", "<unk>", "▁", "字", "\n", "not"]), max_size=9), st.sampled_from(["", " "]), st.sampled_from(METHODS))  # fmt: skip
+@given(
+    st.lists(
+        st.sampled_from(
+            ["awful", "food", "Bob", "7", "😡", "n't", ",", ".", "(", "é", "<unk>", "▁", "字", "\n", "not"]
+        ),
+        max_size=9,
+    ),
+    st.sampled_from(["", " "]),
+    st.sampled_from(METHODS),
+)
 def test_odd_text_gains_no_placeholder_and_loses_no_symbol(bundled, pieces, space, method):
     source = space.join(pieces)
     (text,) = bundled.rewrite([source], "positive", method)

@@ -74,7 +74,7 @@ def test_faults_are_named(tmp_path, name, content, message):
 def test_other_columns_pass_through_and_no_formula_is_made(tmp_path):
     _, row = read_records(write(tmp_path, "a.csv", 'id;text;note\n007;not =2;"a\nb"\n'))
     assert row.render("x; y") == '007;"x; y";"a\nb"'
-    assert row.render("=2") == "007;'=2;\"a\nb\""
+    assert row.render("=2") == '007;\'=2;"a\nb"'
 
 
 def test_a_failed_write_leaves_the_old_file_and_a_good_one_keeps_links_and_mode(tmp_path):

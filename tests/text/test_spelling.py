@@ -46,6 +46,12 @@ def test_what_is_fixed_and_sealed():
     text = "Sadly I paid Taco Bell's $5 for AWFUL zorp :)"
     words, known = split_words(text), set(word_forms(text)) - {"zorp"}
     fixed = fixed_words(text, passage(text), known)
-    assert [word.form for word, flag in zip(words, fixed, strict=True) if not flag] == ["sadly", "i", "paid", "for", "awful"]
+    assert [word.form for word, flag in zip(words, fixed, strict=True) if not flag] == [
+        "sadly",
+        "i",
+        "paid",
+        "for",
+        "awful",
+    ]
     sealed = sealed_gaps(words, fixed)
-    assert [word.form for word, flag in zip(words, sealed, strict=False) if flag] == ["bell", "'s", "$", "5", ":", ")"]
+    assert [word.form for word, flag in zip(words, sealed, strict=False) if flag] == ["bell", "'s", "$", "5", ")"]

@@ -31,7 +31,12 @@ def test_passages_hold_every_character_but_spaces_once(text, most):
 def test_sentences_and_long_ones():
     text = "Dr. Lee paid $4.50. It was a long wait for us all, and then the soup came cold too.\nBye"
     parts = [(text[p.words[0].start : p.words[-1].end], p.sentence) for p in split_passages(text, 12)]
-    assert parts == [("Dr. Lee paid $4.50.", 0), ("It was a long wait for us all,", 1), ("and then the soup came cold too.", 1), ("Bye", 2)]
+    assert parts == [
+        ("Dr. Lee paid $4.50.", 0),
+        ("It was a long wait for us all,", 1),
+        ("and then the soup came cold too.", 1),
+        ("Bye", 2),
+    ]
 
 
 def test_numbers_become_the_placeholder_only_for_a_corpus_that_uses_it():

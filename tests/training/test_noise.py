@@ -33,7 +33,12 @@ def test_spans_form_around_heavy_tokens():
 
 
 def test_the_sampled_denominator_is_unbiased():
-    features, weight, bias, targets = torch.randn(3, 4), torch.randn(3000, 4) / 2, torch.randn(3000), torch.tensor([9, 2, 9])
+    features, weight, bias, targets = (
+        torch.randn(3, 4),
+        torch.randn(3000, 4) / 2,
+        torch.randn(3000),
+        torch.tensor([9, 2, 9]),
+    )
     full, draws = features @ weight.t() + bias, [sampled_logits(features, targets, weight, bias) for _ in range(200)]
     torch.testing.assert_close(draws[0][0][range(3), draws[0][1]], full[range(3), targets])
     mean = torch.stack([logits.exp().sum(1) for logits, _ in draws]).mean(0)

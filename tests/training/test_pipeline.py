@@ -28,8 +28,14 @@ def test_learns_every_direction_of_three_styles(toy_folder, source, target):
 
 def test_reusing_an_autoencoder_keeps_it_and_learns_new_styles(toy_folder):
     pool = toy.frames(300)
-    rewriter = ef.train({"formal": toy.in_style(pool[:150], "formal"), "pirate": toy.in_style(pool[150:], "pirate")}, autoencoder=toy_folder, progress=False)  # fmt: skip
-    torch.testing.assert_close(rewriter.autoencoder.state_dict(), ef.Rewriter.load(toy_folder).autoencoder.state_dict(), rtol=0, atol=0)
+    rewriter = ef.train(
+        {"formal": toy.in_style(pool[:150], "formal"), "pirate": toy.in_style(pool[150:], "pirate")},
+        autoencoder=toy_folder,
+        progress=False,
+    )
+    torch.testing.assert_close(
+        rewriter.autoencoder.state_dict(), ef.Rewriter.load(toy_folder).autoencoder.state_dict(), rtol=0, atol=0
+    )
     assert toy.share_rewritten(rewriter, "formal", "pirate") >= 0.8
     assert rewriter.classifier(rewriter.autoencoder.encode(toy.in_style(pool[:1], "pirate"))).item() > 0
 
@@ -84,7 +90,9 @@ def test_seeds_and_overwriting(tiny, tmp_path):
 def test_only_a_taught_autoencoder_depends_on_the_labels(tiny, monkeypatch, label_free):
     first = ef.train(toy.corpus(60), label_free=label_free, progress=False)
     split = Corpus.split
-    monkeypatch.setattr(Corpus, "split", lambda *given: [replace(part, styles=part.styles.roll(9)) for part in split(*given)])
+    monkeypatch.setattr(
+        Corpus, "split", lambda *given: [replace(part, styles=part.styles.roll(9)) for part in split(*given)]
+    )
     second = ef.train(toy.corpus(60), label_free=label_free, progress=False)
     assert torch.equal(first.autoencoder.embedding.weight, second.autoencoder.embedding.weight) == label_free
 

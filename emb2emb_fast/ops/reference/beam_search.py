@@ -62,7 +62,10 @@ def beam_search(
         base = scores - total.where(torch.isin(closers, choices)[:, None], total.logaddexp(closing))
 
         closed = (base + closing).where(base + closing > floor, -torch.inf)
-        pool = [torch.cat(pair, 1) for pair in zip(best, (written, torch.full_like(written[..., 0], length), closed), strict=True)]
+        pool = [
+            torch.cat(pair, 1)
+            for pair in zip(best, (written, torch.full_like(written[..., 0], length), closed), strict=True)
+        ]
         order = pool[2].argsort(dim=1, descending=True, stable=True)[:, :results]
         best = Hypotheses(*(part[rows[:, None], order] for part in pool))
 

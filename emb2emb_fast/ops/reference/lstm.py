@@ -57,7 +57,9 @@ def lstm_states(weights: LSTMWeights, tokens: Tensor, gate_term: Tensor | None =
     states = []
     for column in tokens.unbind(1):
         inputs = weights.inputs(column)
-        hidden, memory = lstm_cell(inputs if gate_term is None else inputs + gate_term, hidden, memory, weights.weight_hh)
+        hidden, memory = lstm_cell(
+            inputs if gate_term is None else inputs + gate_term, hidden, memory, weights.weight_hh
+        )
         states.append(hidden)
     return torch.stack(states, 1)
 

@@ -12,67 +12,66 @@ from emb2emb_fast.rewriting.editing.settings import Settings
 from emb2emb_fast.rewriting.model import Model
 from emb2emb_fast.text.tokenizer import END
 
+_FUNCTION_WORD_SURPRISAL = 4.0  # words commoner than this carry no content
+
 
 class Appraisal(NamedTuple):
-    """All that can be said of drafts without the language model."""
-
     value: Tensor
     odds: Tensor  # the critic's log-odds of the target style
-    leftover: Tensor  # how far single words still lean against it
+    leftover: Tensor  # how far parts of the draft still lean against it
 
     def select(self, rows: Tensor) -> "Appraisal":
         return Appraisal(*(part[rows] for part in self))
 
 
 class Scorer:
+    """One strong word can carry the critic ("great and rude"), so it also reads each word and each stretch alone."""
+
     def __init__(self, model: Model, lexicon: Lexicon, style: int, settings: Settings) -> None:
         self._model, self._lexicon, self._style, self._settings = model, lexicon, style, settings
-        # One strong word can carry the critic ("great and rude"), so it also reads each word alone.
-        ids = torch.cat([model.writable.new_tensor([END]), model.writable, lexicon.sources.words[lexicon.sources.words > END]])
-        alone = self.odds(F.pad(ids[:, None], (0, 1), value=END).masked_fill((lexicon.spelling[ids] == END)[:, None] & ids.new_tensor([0, 1]).bool(), 0))
-        lean = alone.new_zeros(len(lexicon)).index_put((ids,), alone - alone[0])
-        self.opposition = (-lean - settings.neutral_lean).relu() * ~lexicon.fixed
-        self._support = (lean - settings.neutral_lean).clamp(0, 3)
-        # Keeping a source's word spares its removal cost; a new word earns its credit.
-        is_source = torch.arange(len(lexicon), device=lean.device) >= lexicon.first_source_id
-        self._word_value = lexicon.surprisal * torch.where(is_source, settings.removal_cost, settings.addition_credit)
+        ids = torch.arange(len(lexicon), device=model.device)
+        self._is_new = ids < lexicon.first_source_id
+        movable = torch.cat([model.writable, ids[~self._is_new & ~lexicon.fixed]])
+        lean = self.odds(F.pad(movable[:, None], (0, 1), value=END)) - self.odds(ids[END].view(1, 1))
+        lean = lean.new_zeros(len(lexicon)).index_put((movable,), lean)
+        self.opposition = (-lean - settings.neutral_lean).relu()
+        self._rarity = (lexicon.surprisal - _FUNCTION_WORD_SURPRISAL).relu()
+        content = self._rarity * (lean.abs() < settings.neutral_lean)
+        self._worth_keeping = (
+            settings.removal_cost * lexicon.surprisal + settings.content_cost * content
+        ) * ~self._is_new
         self._source_lengths = lexicon.sources.lengths()
 
     def odds(self, words: Tensor) -> Tensor:
         return self._model.critic(self._lexicon.tokens(words))[:, self._style].float()
 
-    def appraise(self, drafts: Drafts) -> Appraisal:
-        s, odds, leftover = self._settings, self.odds(drafts.words), self.opposition[drafts.words].sum(1)
-        if s.local_cost:
-            leftover = leftover + s.local_cost * (-self._model.local(self._lexicon.tokens(drafts.words))[..., self._style] - s.local_margin).relu().amax(1)
+    def glance(self, drafts: Drafts) -> Appraisal:
+        """The part of the value that is cheap to find."""
+        settings, words = self._settings, drafts.words
+        odds, leftover = self.odds(words), self.opposition[words].sum(1)
         value = (
-            - s.repeat_cost * self._repeats(drafts) +
-            s.style_weight * (s.style_cap - F.softplus(s.style_cap - odds, beta=0.7))
-            - s.leftover_cost * leftover
-            - s.edit_cost * self._changed_ngrams(drafts)
-            + self._word_value[drafts.words].sum(1)
-            + s.lean_credit * self._support[drafts.words].amax(1)
+            settings.style_weight * (settings.style_cap - F.softplus(settings.style_cap - odds, beta=0.7))
+            - settings.leftover_cost * leftover
+            - settings.edit_cost * self._changed_ngrams(drafts)
+            - settings.echo_cost * self._echoes(words)
+            + self._worth_keeping[words].sum(1)
         )
         return Appraisal(value, odds, leftover)
 
-    def added_credit(self, drafts: Drafts) -> Tensor:
-        return (self._word_value[drafts.words] * (drafts.words < self._lexicon.first_source_id)).sum(1)
-
-    def fluency(self, drafts: Drafts) -> Tensor:
-        tokens = self._lexicon.tokens(drafts.words)
-        lp = self._model.language_model.log_probabilities(tokens, self._style)
-        total = lp.sum(1)
-        if self._settings.dip_cost:
-            total = total - self._settings.dip_cost * (-(lp + self._lexicon.surprisal[tokens]) - self._settings.dip).relu().sum(1)
-        if self._settings.contrast:
-            con = lp.sum(1) - self._model.language_model.log_probabilities(tokens, 1 - self._style).sum(1)
-            total = total + self._settings.contrast * (7 - F.softplus(7 - con, beta=0.7))
-        return total
+    def read(self, drafts: Drafts, glance: Appraisal) -> Appraisal:
+        """Adds fluency, and the stretch of text that leans furthest the wrong way."""
+        settings, words, tokens = self._settings, drafts.words, self._lexicon.tokens(drafts.words)
+        fluency = self._model.language_model.log_probabilities(tokens, self._style).sum(1)
+        credit = settings.addition_credit * (self._lexicon.surprisal[words] * self._is_new[words]).sum(1)
+        worst = self._model.critic.stretches(tokens)[:, :, self._style].amin(1)
+        stretch = settings.stretch_weight * (-worst - settings.neutral_stretch).relu()
+        return Appraisal(
+            glance.value + fluency + credit - settings.leftover_cost * stretch, glance.odds, glance.leftover + stretch
+        )
 
     def _changed_ngrams(self, drafts: Drafts) -> Tensor:
         """A source's words have consecutive ids, so an n-gram that survived is a run of them."""
-        run = drafts.words >= self._lexicon.first_source_id
-        follows = drafts.words.diff(dim=1) == 1
+        run, follows = ~self._is_new[drafts.words], drafts.words.diff(dim=1) == 1
         longer = torch.maximum(drafts.lengths(), self._source_lengths[drafts.owners])
         changed = longer - run.sum(1)
         for n in range(1, 4):
@@ -80,11 +79,11 @@ class Scorer:
             changed += (longer - n).clamp(min=0) - run.sum(1)
         return changed
 
-    def _repeats(self, drafts: Drafts) -> Tensor:
-        """The surprisal of words that echo one of the three before them, as in "rude and rude"."""
-        spelling, surprisal = self._lexicon.spelling[drafts.words], self._lexicon.surprisal[drafts.words]
+    def _echoes(self, words: Tensor) -> Tensor:
+        """The surprisal of words that an edit made repeat one of the three before them, as in "rude and rude"."""
+        spelling = self._lexicon.spelling[words]
         echoes = torch.zeros_like(spelling, dtype=torch.bool)
         for distance in (1, 2, 3):
-            kept_pair = drafts.words[:, distance:] - drafts.words[:, :-distance] == distance
-            echoes[:, distance:] |= (spelling[:, distance:] == spelling[:, :-distance]) & ~kept_pair
-        return ((surprisal - 4).relu() * echoes).sum(1)
+            as_in_source = words[:, distance:] - words[:, :-distance] == distance
+            echoes[:, distance:] |= (spelling[:, distance:] == spelling[:, :-distance]) & ~as_in_source
+        return (self._rarity[words] * echoes).sum(1)

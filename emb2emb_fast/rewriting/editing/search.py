@@ -32,19 +32,19 @@ def edit(model: Model, sources: Sequence[Source], style: int, settings: Settings
         drafts, fill_scores, identities = drafts.select(fresh), fill_scores[fresh], identities[fresh]
 
         # The decoder's own score stands in for fluency until the list is short.
-        appraisal = scorer.appraise(drafts)
-        short = best_of_each(drafts.owners, appraisal.value - scorer.added_credit(drafts) + settings.fill_weight * fill_scores, settings.shortlist)
-        drafts, appraisal, seen = drafts.select(short), appraisal.select(short), torch.cat([seen, identities[short]])
-        values = appraisal.value + scorer.fluency(drafts)
+        glance = scorer.glance(drafts)
+        short = best_of_each(drafts.owners, glance.value + settings.fill_weight * fill_scores, settings.shortlist)
+        drafts, seen = drafts.select(short), torch.cat([seen, identities[short]])
+        appraisal = scorer.read(drafts, glance.select(short))
 
-        top = best_of_each(drafts.owners, values, 1)
-        drafts, appraisal, values = drafts.select(top), appraisal.select(top), values[top]
-        pool, pool_values = join([best, drafts]), torch.cat([best_values, values])
+        top = best_of_each(drafts.owners, appraisal.value, 1)
+        drafts, appraisal = drafts.select(top), appraisal.select(top)
+        pool, pool_values = join([best, drafts]), torch.cat([best_values, appraisal.value])
         winners = best_of_each(pool.owners, pool_values, 1)
         best, best_values = pool.select(winners), pool_values[winners]
 
         # An edit that made things worse is not built on.
         unfinished = (appraisal.odds < settings.enough_style) | (appraisal.leftover > settings.most_leftover)
-        going = unfinished & (values >= best_values[drafts.owners])
+        going = unfinished & (appraisal.value >= best_values[drafts.owners])
         drafts, odds = drafts.select(going), appraisal.odds[going]
     return [lexicon.forms(words) for words in best.words.tolist()]
