@@ -6,7 +6,6 @@ import time
 import warnings
 from collections.abc import Sequence
 
-from emb2emb_fast.cli import commands
 from emb2emb_fast.cli.parser import build_parser
 from emb2emb_fast.errors import BackendError, InputError
 
@@ -21,7 +20,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         options.started = time.monotonic()
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: print(f"emb2emb: warning: {message}", file=sys.stderr)
-            getattr(commands, options.command)(options)
+            options.run(options)
         sys.stdout.flush()
     except BrokenPipeError:
         # The reader has gone. Python would complain again as it flushes at exit.

@@ -1,16 +1,18 @@
 """Mappings from one latent vector to another."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from emb2emb_fast.latent.tracing import is_altered
 from emb2emb_fast.ops.checks import check_count
 from emb2emb_fast.ops.offset_layer import offset_layer
 
 MAX_LATENT_SIZE = 16_384
+MAX_LAYERS = 64
 
 
 class OffsetNet(nn.Module):
@@ -19,7 +21,7 @@ class OffsetNet(nn.Module):
     def __init__(self, embedding_size: int, n_layers: int = 1) -> None:
         super().__init__()
         check_count("embedding_size", embedding_size, MAX_LATENT_SIZE)
-        check_count("n_layers", n_layers, 64)
+        check_count("n_layers", n_layers, MAX_LAYERS)
         self.mapping_in = nn.ModuleList(nn.Linear(embedding_size, embedding_size) for _ in range(n_layers))
         self.mapping_out = nn.ModuleList(nn.Linear(embedding_size, embedding_size) for _ in range(n_layers))
 
@@ -34,3 +36,34 @@ class OffsetNet(nn.Module):
             else:  # a hook, an adapter or a quantized layer must run
                 y = y + outer(torch.selu(inner(y)))
         return y
+
+
+class ResNet(nn.Module):
+    """OffsetNet's layers, then SELU and one more Linear. Unlike OffsetNet, it cannot simply pass its input on."""
+
+    def __init__(self, embedding_size: int, n_layers: int = 1) -> None:
+        super().__init__()
+        self.offsetnet = OffsetNet(embedding_size, n_layers)
+        self.final_layer = nn.Linear(embedding_size, embedding_size)
+
+    def forward(self, y: Tensor) -> Tensor:
+        return self.final_layer(torch.selu(self.offsetnet(y)))
+
+
+class MLP(nn.Module):
+    """`n_layers` hidden layers with SELU, and a Linear back to the latent size."""
+
+    def __init__(self, embedding_size: int, n_layers: int = 1, hidden_size: int | None = None) -> None:
+        super().__init__()
+        hidden_size = embedding_size if hidden_size is None else hidden_size
+        check_count("embedding_size", embedding_size, MAX_LATENT_SIZE)
+        check_count("hidden_size", hidden_size, MAX_LATENT_SIZE)
+        check_count("n_layers", n_layers, MAX_LAYERS)
+        sizes = embedding_size, *[hidden_size] * n_layers, embedding_size
+        self.mlp = nn.ModuleList(nn.Linear(below, above) for below, above in pairwise(sizes))
+
+    def forward(self, y: Tensor) -> Tensor:
+        *hidden, last = self.mlp
+        for layer in hidden:
+            y = torch.selu(layer(y))
+        return last(y)
