@@ -9,29 +9,35 @@ from typing import TYPE_CHECKING
 __version__ = "0.1.0"
 
 _EXPORTS = {
+    "Autoencoder": "autoencoders.base",
     "BackendError": "errors",
     "CosineLoss": "latent.losses",
     "FGIM": "latent.fgim",
     "FGIMResult": "ops.reference.fgim",
     "InputError": "errors",
     "Judge": "evaluation.judges",
+    "MLP": "latent.mappings",
     "NeuralJudge": "evaluation.judges",
     "NgramJudge": "evaluation.judges",
     "OffsetNet": "latent.mappings",
+    "ResNet": "latent.mappings",
     "Rewrite": "rewriting.results",
     "Rewriter": "rewriting.rewriter",
     "cosine_loss": "ops.cosine_loss",
     "evaluate": "evaluation.scores",
     "info": "rewriting.info",
     "instruction_sets": "ops.backends",
+    "read_table": "text.records",
     "read_texts": "text.records",
     "rewrite_file": "rewriting.streaming",
+    "stream_texts": "text.records",
     "train": "training.pipeline",
     "use_backend": "ops.backends",
 }
 __all__ = list(_EXPORTS)
 
 if TYPE_CHECKING:
+    from emb2emb_fast.autoencoders.base import Autoencoder as Autoencoder
     from emb2emb_fast.errors import BackendError as BackendError
     from emb2emb_fast.errors import InputError as InputError
     from emb2emb_fast.evaluation.judges import Judge as Judge
@@ -40,7 +46,9 @@ if TYPE_CHECKING:
     from emb2emb_fast.evaluation.scores import evaluate as evaluate
     from emb2emb_fast.latent.fgim import FGIM as FGIM
     from emb2emb_fast.latent.losses import CosineLoss as CosineLoss
+    from emb2emb_fast.latent.mappings import MLP as MLP
     from emb2emb_fast.latent.mappings import OffsetNet as OffsetNet
+    from emb2emb_fast.latent.mappings import ResNet as ResNet
     from emb2emb_fast.ops.backends import instruction_sets as instruction_sets
     from emb2emb_fast.ops.backends import use_backend as use_backend
     from emb2emb_fast.ops.cosine_loss import cosine_loss as cosine_loss
@@ -49,7 +57,9 @@ if TYPE_CHECKING:
     from emb2emb_fast.rewriting.results import Rewrite as Rewrite
     from emb2emb_fast.rewriting.rewriter import Rewriter as Rewriter
     from emb2emb_fast.rewriting.streaming import rewrite_file as rewrite_file
+    from emb2emb_fast.text.records import read_table as read_table
     from emb2emb_fast.text.records import read_texts as read_texts
+    from emb2emb_fast.text.records import stream_texts as stream_texts
     from emb2emb_fast.training.pipeline import train as train
 
 

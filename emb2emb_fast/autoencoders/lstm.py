@@ -1,36 +1,35 @@
 """The denoising BiLSTM autoencoder, in the paper's form and in one that learns faster."""
 
-from collections.abc import Iterable, Sequence
+import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from emb2emb_fast.errors import InputError
+from emb2emb_fast.autoencoders.base import AutoencoderConfig
+from emb2emb_fast.autoencoders.decoding import State
+from emb2emb_fast.autoencoders.tokens import TokenAutoencoder
 from emb2emb_fast.ops.beam_search import beam_search
-from emb2emb_fast.ops.checks import check_floating, check_shape
 from emb2emb_fast.ops.greedy_decode import greedy_decode
 from emb2emb_fast.ops.lstm_read import lstm_pool
 from emb2emb_fast.ops.reference import lstm as reference
 from emb2emb_fast.ops.reference.beam_search import Blanks
 from emb2emb_fast.ops.reference.lstm import DecoderState, DecoderWeights, LSTMWeights
-from emb2emb_fast.text.batching import pad, previous_tokens, unpad
-from emb2emb_fast.text.limits import check_texts
 from emb2emb_fast.text.tokenizer import END, PAD, START, UNKNOWN, Tokenizer
-
-_BATCH = 4096
 
 
 @dataclass(frozen=True)
-class LSTMConfig:
+class LSTMConfig(AutoencoderConfig):
     """Sizes of an LSTM autoencoder.
 
     With `feed_latent`, z joins both directions' states summed over time, is layer-normalised, and
     reaches the decoder at every step. Without it the model is the paper's: z is the mean of both
     directions' last states and only starts the decoder.
     """
+
+    kind = "lstm"
 
     embedding_size: int
     hidden_size: int
@@ -49,15 +48,15 @@ def new_lstm(input_size: int, hidden_size: int) -> nn.LSTM:
     return lstm
 
 
-class LSTMAutoencoder(nn.Module):
-    """Text to one vector and back. It reads any spelling, and writes lower-cased words between spaces."""
+class LSTMAutoencoder(TokenAutoencoder):
+    """One layer, which encodes and decodes on the fused kernels."""
 
+    batch_size = 4096
     latent_mean: Tensor
     latent_scale: Tensor
 
     def __init__(self, config: LSTMConfig, tokenizer: Tokenizer) -> None:
-        super().__init__()
-        self.config, self.tokenizer = config, tokenizer
+        super().__init__(config, tokenizer)
         width, hidden = config.embedding_size, config.hidden_size
         self.embedding = nn.Embedding(len(tokenizer), width)
         nn.init.normal_(self.embedding.weight, std=0.25)
@@ -73,33 +72,6 @@ class LSTMAutoencoder(nn.Module):
             self.projection = nn.Linear(hidden, width, bias=False)
         else:
             self.output = nn.Linear(hidden, len(tokenizer), bias=False)
-
-    @property
-    def latent_size(self) -> int:
-        return self.config.latent_size
-
-    @property
-    def device(self) -> torch.device:
-        return self.output_bias.device
-
-    def encode(self, texts: Sequence[str]) -> Tensor:
-        """One vector [B, d] for each text, without gradients."""
-        rows = [self.tokenizer.encode(text) for text in check_texts(texts)]
-        for number, row in enumerate(rows):
-            if len(row) > self.config.max_tokens:
-                raise InputError(
-                    f"text {number} has {len(row):,} tokens, but one vector holds at most {self.config.max_tokens}"
-                )
-        return torch.cat([self.encode_tokens(pad(rows[at : at + _BATCH])) for at in range(0, len(rows) or 1, _BATCH)])
-
-    def decode(self, z: Any, beam: int = 1) -> list[str]:
-        """The text of each vector: greedy, or by a beam search if `beam` is more than 1."""
-        z = torch.as_tensor(z)
-        check_floating("z", z)
-        check_shape("z", z, "rows", self.latent_size)
-        return [
-            self.tokenizer.decode(row) for part in z.split(_BATCH) for row in unpad(*self.decode_tokens(part, beam))
-        ]
 
     @torch.no_grad()
     def encode_tokens(self, tokens: Tensor) -> Tensor:
@@ -144,23 +116,46 @@ class LSTMAutoencoder(nn.Module):
             for lstm, inputs in self._directions(tokens, lengths)
         )
 
-    def features(self, z: Tensor, tokens: Tensor, teacher_forcing: float = 1.0) -> Tensor:
-        """What the output layer sees [B, T, E] as it predicts each of `tokens`, for training.
+    def begin(self, z: Tensor) -> State:
+        return tuple(part for part in self.first_state(z) if part is not None)
 
-        At each step the decoder reads the true token with the chance `teacher_forcing`, and else its own guess.
-        """
+    def step(self, state: State, tokens: Tensor) -> tuple[Tensor, State]:
+        weights = self.decoder_weights()
+        after = reference.decoder_step(weights, DecoderState._make((*state, None, None)[:4]), tokens)
+        return reference.decoder_features(weights, after), (after.hidden, after.memory, *state[2:])
+
+    def output_layer(self) -> tuple[Tensor, Tensor]:
+        return self.decoder_weights()[2:]
+
+    def read_forced(self, z: Tensor, previous: Tensor) -> Tensor:
         weights, state = self.decoder_weights(), self.first_state(z)
-        distinct, index = previous_tokens(tokens).unique(return_inverse=True)
-        states: list[Tensor] = []
+        hidden = self._read_by_cudnn(z, state, previous) if z.is_cuda else self._read_by_steps(state, previous)
+        term = None if state.feature_term is None else state.feature_term[:, None]
+        return reference.decoder_features(weights, state._replace(hidden=hidden, feature_term=term))
+
+    def _read_by_steps(self, state: DecoderState, previous: Tensor) -> Tensor:
+        """The fewest operations: each distinct token's share of the gates, and z's, is computed once."""
+        weights, states = self.decoder_weights(), []
+        distinct, index = previous.unique(return_inverse=True)
         for inputs in F.embedding(index.t(), weights.lstm.inputs(distinct)).unbind(0):
-            if states and teacher_forcing < 1 and torch.rand(()) >= teacher_forcing:
-                with torch.no_grad():
-                    guesses = reference.decoder_logits(weights, state).argmax(1)
-                inputs = weights.lstm.inputs(guesses)
             state = reference.advance(weights, state, inputs)
             states.append(state.hidden)
-        term = None if state.feature_term is None else state.feature_term[:, None]
-        return reference.decoder_features(weights, state._replace(hidden=torch.stack(states, 1), feature_term=term))
+        return torch.stack(states, 1)
+
+    def _read_by_cudnn(self, z: Tensor, state: DecoderState, previous: Tensor) -> Tensor:
+        """The fewest launches: one call of torch's LSTM, which reads z beside each token."""
+        lstm, inputs, size = self.decoder_weights().lstm, self.embedding(previous), self.config.hidden_size
+        weight, bias = lstm.weight_ih, lstm.bias_ih
+        if self.config.feed_latent:
+            pooled = torch.addcmul(self.latent_mean, z, self.latent_scale)
+            inputs = torch.cat([inputs, pooled[:, None].expand(-1, inputs.shape[1], -1)], 2)
+            weight = torch.cat([weight, self.from_latent.weight[2 * size : 6 * size]], 1)
+            bias = bias + self.from_latent.bias[2 * size : 6 * size]
+        start = [part[None].to(inputs.dtype).contiguous() for part in (state.hidden, state.memory)]
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "RNN module weights")  # joined anew each step, they cannot be packed
+            parameters = [weight, lstm.weight_hh, bias, lstm.bias_hh]
+            return torch.lstm(inputs, start, parameters, True, 1, 0.0, torch.is_grad_enabled(), False, True)[0]
 
     def _directions(self, tokens: Tensor, lengths: Tensor) -> list[tuple[nn.LSTM, Tensor]]:
         backwards = lengths[:, None] - 1 - torch.arange(tokens.shape[1], device=tokens.device)

@@ -1,5 +1,6 @@
 """Flags that several commands share, and reading the files that they name."""
 
+import os
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Iterable
 from pathlib import Path
@@ -34,10 +35,28 @@ def read(path: str | Path, options: Namespace) -> list[str]:
     return ef.read_texts(path, options.column, options.encoding, options.format)
 
 
-def read_styles(files: Iterable[tuple[str, Path]], options: Namespace) -> dict[str, list[str]]:
+def by_style(files: Iterable[tuple[str, Path]]) -> dict[str, list[Path]]:
     """A style that is named again gathers all its files."""
-    styles: dict[str, list[str]] = {}
+    styles: dict[str, list[Path]] = {}
     for style, path in files:
         name = next((known for known in styles if known.casefold() == style.casefold()), style)
-        styles.setdefault(name, []).extend(read(path, options))
+        styles.setdefault(name, []).append(path)
     return styles
+
+
+def read_styles(files: Iterable[tuple[str, Path]], options: Namespace) -> dict[str, list[str]]:
+    return {style: [text for path in paths for text in read(path, options)] for style, paths in by_style(files).items()}
+
+
+def distributed() -> bool:
+    """Whether torchrun started this process among others."""
+    return "TORCHELASTIC_RUN_ID" in os.environ and os.environ.get("WORLD_SIZE", "1") != "1"
+
+
+def leads() -> bool:
+    return not distributed() or os.environ["RANK"] == "0"
+
+
+def device(options: Namespace) -> str | None:
+    """Under torchrun, "cuda" means each process's own GPU."""
+    return f"cuda:{os.environ['LOCAL_RANK']}" if options.device == "cuda" and distributed() else options.device

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Protocol
 
+from emb2emb_fast import hub
 from emb2emb_fast.errors import InputError
-from emb2emb_fast.evaluation import hub
 from emb2emb_fast.text.styles import check_styles
 from emb2emb_fast.text.words import word_forms
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from torch import Tensor
 from torch.nn import functional as F
 
+from emb2emb_fast import hub
 from emb2emb_fast.errors import InputError
-from emb2emb_fast.evaluation import hub
 
 
 def perplexity(texts: Sequence[str], name: str) -> float:

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from emb2emb_fast.errors import InputError
 from emb2emb_fast.latent.tracing import is_altered
 from emb2emb_fast.ops.checks import check_count
 from emb2emb_fast.ops.offset_layer import offset_layer
@@ -67,3 +68,17 @@ class MLP(nn.Module):
         for layer in hidden:
             y = torch.selu(layer(y))
         return last(y)
+
+
+MAPPINGS = {"offsetnet": OffsetNet, "mlp": MLP, "resnet": ResNet}
+
+
+def check_mapping(kind: str, layers: int) -> None:
+    check_count("the mapping's layers", layers, MAX_LAYERS)
+    if kind not in MAPPINGS:
+        raise InputError(f"unknown mapping {kind!r}; choose from {', '.join(MAPPINGS)}")
+
+
+def new_mapping(kind: str, layers: int, embedding_size: int) -> nn.Module:
+    check_mapping(kind, layers)
+    return MAPPINGS[kind](embedding_size, layers)

@@ -66,6 +66,10 @@ def use_backend(name: str, instruction_set: str | None = None) -> Iterator[None]
         _forced.backend, _forced.instruction_set = before
 
 
+def uses_gpu_kernels(device: torch.device) -> bool:
+    return False
+
+
 def choose(operation: str, tensors: Iterable[Tensor | None], obstacle: str | None = None) -> str:
     """Name the back end for these tensors. `obstacle` is the caller's own reason against the kernels."""
     if _forced.backend == "reference":

@@ -1,6 +1,6 @@
 """A small convolutional classifier that reads a rewrite's text, where FGIM sees only its vector."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -13,16 +13,18 @@ _TOKENS_AT_ONCE = 4096  # their features then stay in the cache
 
 
 class Critic(nn.Module):
-    def __init__(self, vocabulary: int, styles: int, embedding_size: int = 32, filters: int = 128) -> None:
+    def __init__(self, vocabulary: int, sizes: Sequence[int], embedding_size: int, filters: int) -> None:
+        """`sizes` counts each aspect's styles."""
         super().__init__()
+        self.sizes = list(sizes)
         self.embedding = nn.Embedding(vocabulary, embedding_size, padding_idx=PAD)
         self.embedding.weight.data.mul_(0.1)
         self.filters = nn.Linear(_WIDTH * embedding_size, filters)
         self.dropout = nn.Dropout(0.3)
-        self.output = nn.Linear(filters, styles)
+        self.output = nn.Linear(filters, sum(sizes))
 
     def forward(self, tokens: Tensor) -> Tensor:
-        """Log-odds [B, styles] of each style against the rest, for padded tokens [B, T]."""
+        """Log-odds [B, styles] of each style against its aspect's others, for padded tokens [B, T]."""
         peaks = [part.max(1).values if self.training else part.amax(1) for part in self._features(tokens)]
         return self._odds(torch.cat(peaks))
 
@@ -55,7 +57,11 @@ class Critic(nn.Module):
 
     def _odds(self, features: Tensor) -> Tensor:
         logits = self.output(self.dropout((features + self.filters.bias).relu()))
-        if logits.shape[-1] == 2:
-            return logits - logits.flip(-1)
-        own = torch.eye(logits.shape[-1], dtype=torch.bool, device=logits.device)
-        return logits - logits[..., None, :].masked_fill(own, -torch.inf).logsumexp(-1)
+        return torch.cat([_against_the_rest(part) for part in logits.split(self.sizes, -1)], -1)
+
+
+def _against_the_rest(logits: Tensor) -> Tensor:
+    if logits.shape[-1] == 2:
+        return logits - logits.flip(-1)
+    own = torch.eye(logits.shape[-1], dtype=torch.bool, device=logits.device)
+    return logits - logits[..., None, :].masked_fill(own, -torch.inf).logsumexp(-1)

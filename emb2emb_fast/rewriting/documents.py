@@ -1,48 +1,50 @@
-"""A user's text as passages: which of them need rewriting, and how the results are joined again."""
+"""A user's text as passages, and how their rewrites are joined again."""
 
-import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Container, Iterator, Sequence
 from itertools import groupby
+from typing import NamedTuple
 
 from emb2emb_fast.rewriting.results import Rewrite
 from emb2emb_fast.text.sentences import Passage
+from emb2emb_fast.text.spelling import respell
+from emb2emb_fast.text.words import split_words
 
-# In the critic's log-odds of the target style.
-_HAS_STYLE = 1.5
-_NEUTRAL = 1.5  # among other passages, one must lean this far the wrong way to be touched
-_SUCCESS = 1.5
+BATCH = 512  # passages
 
 
-@dataclass
+class Verdict(NamedTuple):
+    """How a passage stands toward one aim."""
+
+    chosen: bool  # for rewriting
+    confidence: float
+    success: bool
+
+
 class Part:
     """A passage on its way through the rewriter."""
 
-    whole: str  # the text that it belongs to
-    passage: Passage
-    odds: float = 0.0
-    chosen: bool = False
-    rewritten: str | None = None
+    def __init__(self, whole: str, passage: Passage) -> None:
+        self.span = passage.words[0].start, passage.words[-1].end  # in the user's text
+        self.context, self.passage = whole, passage  # its words' own spans are in `context`
+        self.verdicts: list[Verdict] = []
 
     @property
     def forms(self) -> list[str]:
         return [word.form for word in self.passage.words]
 
     @property
-    def span(self) -> tuple[int, int]:
-        return self.passage.words[0].start, self.passage.words[-1].end
+    def text(self) -> str:
+        return self.context[self.passage.words[0].start : self.passage.words[-1].end]
+
+    def write(self, forms: Sequence[str], common: Container[str]) -> None:
+        """Become these words, in the author's spelling. With none, it stays as it is."""
+        if words := split_words(text := respell(self.context, self.passage, forms, common)):
+            self.context, self.passage = text, self.passage._replace(words=words)
 
 
-def choose_parts(parts: Sequence[Part]) -> None:
-    """Mark the parts of one text that need rewriting.
-
-    A neutral sentence in a review ("We came on Friday.") is left alone. Only where the whole text is
-    neutral is a style put into it.
-    """
-    for part in parts:
-        part.chosen = part.odds < -_NEUTRAL
-    if parts and not any(part.chosen or part.odds >= _HAS_STYLE for part in parts):
-        min(parts, key=lambda part: part.odds).chosen = True
+def in_groups(parts: Sequence[Part]) -> Iterator[Sequence[Part]]:
+    """One long text can overfill a batch."""
+    return (parts[at : at + BATCH] for at in range(0, len(parts), BATCH))
 
 
 def assemble(text: str, parts: Sequence[Part]) -> Rewrite:
@@ -57,12 +59,12 @@ def _join(text: str, parts: Sequence[Part], start: int, end: int, sentences: tup
     pieces: list[str] = []
     position = start
     for part in parts:
-        if part.rewritten is not None:
-            pieces += text[position : part.span[0]], part.rewritten
-            position = part.span[1]
-    chosen = [part.odds for part in parts if part.chosen]
-    odds = min(chosen) if chosen else max(part.odds for part in parts)
-    confidence = (1 + math.tanh(odds / 2)) / 2
-    return Rewrite(
-        text[start:end], "".join(pieces) + text[position:end], not chosen or odds >= _SUCCESS, confidence, sentences
-    )
+        pieces += text[position : part.span[0]], part.text
+        position = part.span[1]
+    success, confidence = True, 1.0
+    for verdicts in zip(*(part.verdicts for part in parts), strict=True):
+        # An aim stands or falls with its worst edit, or else rests on the part that best meets it.
+        chosen = [verdict for verdict in verdicts if verdict.chosen]
+        success &= all(verdict.success for verdict in chosen)
+        confidence = min(confidence, *(verdict.confidence for verdict in chosen or [max(verdicts)]))
+    return Rewrite(text[start:end], "".join(pieces) + text[position:end], success, confidence, sentences)

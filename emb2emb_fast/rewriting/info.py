@@ -6,15 +6,14 @@ import torch
 
 from emb2emb_fast import __version__
 from emb2emb_fast.ops import backends
-from emb2emb_fast.rewriting import folder as storage
-from emb2emb_fast.rewriting.methods import METHODS
+from emb2emb_fast.rewriting.folder import FORMAT_VERSION, find_folder
+from emb2emb_fast.rewriting.storage import load_model
 from emb2emb_fast.text.files import PathLike
 
 
 def info(folder: PathLike | None = None) -> dict[str, Any]:
     """Describe this installation and a model folder, by default the bundled one."""
-    folder = storage.BUNDLED if folder is None else folder
-    model, sets = storage.load_model(folder), backends.instruction_sets()
+    model, sets = load_model(folder := find_folder(folder)), backends.instruction_sets()
     return {
         "version": __version__,
         "torch": str(torch.__version__),
@@ -23,9 +22,11 @@ def info(folder: PathLike | None = None) -> dict[str, Any]:
         "instruction_sets": sets,
         "threads": torch.get_num_threads(),
         "model": str(folder),
-        "format_version": storage.FORMAT_VERSION,
-        "styles": model.config.styles,
-        "methods": list(METHODS),
+        "format_version": FORMAT_VERSION,
+        "kind": model.config.kind,
+        "autoencoder": model.config.autoencoder.kind,
+        "styles": model.styles,
+        "methods": list(model.methods),
         "latent_size": model.autoencoder.latent_size,
         "vocabulary": len(model.tokenizer),
         "parameters": sum(parameter.numel() for parameter in model.parameters()),

@@ -1,69 +1,75 @@
-"""Every network of one trained model, and the sizes that they are built from."""
+"""What every model has: an autoencoder, and the words of its training text."""
 
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
 
-from emb2emb_fast.autoencoders.lstm import LSTMAutoencoder, LSTMConfig
-from emb2emb_fast.latent.classifiers import new_classifier, new_discriminator
-from emb2emb_fast.latent.mappings import OffsetNet
-from emb2emb_fast.rewriting.critic import Critic
-from emb2emb_fast.rewriting.language_model import LanguageModel
+from emb2emb_fast.autoencoders.base import AutoencoderConfig, AutoencoderModule
+from emb2emb_fast.autoencoders.tokens import TokenAutoencoder
+from emb2emb_fast.ops.checks import check_count
 from emb2emb_fast.text.batching import pad
 from emb2emb_fast.text.spelling import is_plain
-from emb2emb_fast.text.tokenizer import MASK, Tokenizer
+from emb2emb_fast.text.tokenizer import MASK, PLACEHOLDERS, Tokenizer
+from emb2emb_fast.text.words import split_words, word_forms
 
-MOVES = ("offset", "mean-offset", "fgim", "offset+fgim")
-MAX_PASSAGE_WORDS = 40
+MAX_PASSAGE_WORDS = 80
 
 _WRITABLE_WORDS = 1536  # the commonest words; the rest would slow each step of the search and seldom win
 _KNOWN_PIECES = 16
 _UNKNOWN_PIECES = 4  # enough to tell the networks that something strange stands here
 
 
-@dataclass
+@dataclass(kw_only=True)
 class ModelConfig:
-    styles: list[str]
-    autoencoder: LSTMConfig
-    language_model: tuple[int, int]  # embedding and hidden size
-    critic: tuple[int, int]  # embedding size and filters
+    kind: ClassVar[str] = "autoencoder"
+
+    autoencoder: AutoencoderConfig
     passage_words: int  # longer sentences are edited in parts
-    fills_blanks: bool  # whether the autoencoder was trained on masked spans
-    taught: bool  # whether the autoencoder saw style labels as it learned to fill blanks
-    multipliers: dict[str, float] = field(default_factory=dict)  # how far each plain method moves at strength 1
-    training: dict[str, Any] = field(default_factory=dict)  # a record for people; nothing reads it
+    fills_blanks: bool = False  # whether the autoencoder was trained on masked spans
+    taught: bool = False  # whether it saw style labels as it learned to fill them
+    multipliers: dict[str, float] = field(default_factory=dict)  # how far each method moves at strength 1
+    training: dict[str, Any] = field(default_factory=dict)  # a record for people; no result depends on it
+
+    def __post_init__(self) -> None:
+        check_count("passage_words", self.passage_words, MAX_PASSAGE_WORDS)
+        self.training = dict(self.training)
 
 
 class Model(nn.Module):
-    mean_offsets: Tensor
+    """On its own, an autoencoder for other models to start from.
 
-    def __init__(self, config: ModelConfig, tokenizer: Tokenizer, word_counts: Mapping[str, int]) -> None:
+    `tokenizer` is the autoencoder's if that is one of this library's. Otherwise only the critic uses it.
+    """
+
+    def __init__(
+        self, config: ModelConfig, autoencoder: AutoencoderModule, tokenizer: Tokenizer, word_counts: Mapping[str, int]
+    ) -> None:
         super().__init__()
-        self.config, self.tokenizer, self.word_counts = config, tokenizer, word_counts
-        size, styles = config.autoencoder.latent_size, len(config.styles)
-        self.autoencoder = LSTMAutoencoder(config.autoencoder, tokenizer)
-        self.classifier = new_classifier(size, styles)
-        self.discriminator = new_discriminator(size)
-        self.mappings = nn.ModuleList(OffsetNet(size) for _ in range(styles))  # one into each style
-        self.register_buffer("mean_offsets", torch.zeros(styles, size))
-        self.fill_offsets = nn.Embedding.from_pretrained(torch.zeros(styles, size), freeze=False)
-        self.critic = Critic(len(tokenizer), styles, *config.critic)
-        self.language_model = LanguageModel(len(tokenizer), styles, *config.language_model)
+        self.config: Any = config
+        self.autoencoder: Any = autoencoder
+        self.tokenizer, self.word_counts = tokenizer, word_counts
         self._log_total = math.log(sum(word_counts.values()) + 1)
 
     @property
     def device(self) -> torch.device:
-        return self.mean_offsets.device
+        return self.autoencoder.device
 
-    def move_for_filling(self, z: Tensor, style: int, scale: float) -> Tensor:
-        """Only what sets the style's offset apart is scaled. The part that all share says "fill a blank"."""
-        shared = self.fill_offsets.weight.mean(0)
-        return z + shared + scale * (self.fill_offsets.weight[style] - shared)
+    @property
+    def styles(self) -> list[str]:
+        return []
+
+    @property
+    def methods(self) -> tuple[str, ...]:
+        return ()
+
+    @property
+    def reads_tokens(self) -> bool:
+        return isinstance(self.autoencoder, TokenAutoencoder)
 
     def pieces(self, form: str) -> tuple[int, ...]:
         """The tokens that stand for a word. A very long one, such as a link, is read only in part."""
@@ -72,9 +78,34 @@ class Model(nn.Module):
     def tokens(self, passages: Sequence[Sequence[str]]) -> Tensor:
         return pad([[token for form in forms for token in self.pieces(form)] for forms in passages]).to(self.device)
 
-    def style_odds(self, passages: Sequence[Sequence[str]], style: int) -> list[float]:
-        """The critic's log-odds that each passage has the style."""
-        return self.critic(self.tokens(passages))[:, style].tolist()
+    def encode(self, texts: Sequence[str]) -> Tensor:
+        """The vectors of passages, however many tokens they come to."""
+        if self.reads_tokens:
+            return self.autoencoder.encode_tokens(self.tokens([word_forms(text) for text in texts]))
+        return self.autoencoder.encode_leniently(texts)
+
+    def decode(self, z: Tensor, beam: int = 1) -> list[list[str]]:
+        """Each vector's words, as the autoencoder spells them."""
+        texts = self.autoencoder.decode(z, beam)
+        if self.reads_tokens:
+            return [text.split() for text in texts]
+        return [[text[word.start : word.end] for word in split_words(text)] for text in texts]
+
+    def restore_words(self, source: Sequence[str], decoded: Sequence[str]) -> list[str]:
+        """Put the source's words back where the decoder wrote what it sees of them, such as a number's placeholder.
+
+        A placeholder that stands for no word of the source is dropped.
+        """
+        originals: dict[str, list[str]] = {}
+        for form in source:
+            originals.setdefault(self.tokenizer.decode(self.pieces(form)), []).append(form)
+        words = []
+        for word in decoded:
+            if originals.get(word):
+                words.append(originals[word].pop(0))
+            elif not any(placeholder in word for placeholder in PLACEHOLDERS):
+                words.append(word)
+        return words
 
     def surprisal(self, form: str) -> float:
         """Minus the log of a word's frequency in the training text."""

@@ -4,7 +4,7 @@ import csv
 import io
 import json
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 from itertools import chain
 from pathlib import PurePath
 from typing import Any, NamedTuple
@@ -20,9 +20,14 @@ _MAX_RECORD = 10 * MAX_CHARACTERS  # a line that holds other columns too
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
+def _no_cell(name: str) -> Any:
+    raise InputError(f"plain text has no column {name!r}; give a table, or name its --format")
+
+
 class Record(NamedTuple):
     text: str | None  # None for a table's header
     render: Callable[[str], str]  # the record around another text, without its line ending
+    cell: Callable[[str], Any] = _no_cell  # another column's value
 
 
 def read_records(
@@ -45,10 +50,27 @@ def read_texts(
     path: PathLike, column: str | None = None, encoding: str = "utf-8", format: str | None = None
 ) -> list[str]:
     """A file's texts, blank ones included: one a line, or those in `column` of a table or of JSON Lines."""
-    texts = [record.text for record in read_records(path, column, encoding, format) if record.text is not None]
-    if not any(map(str.strip, texts)):
+    return list(stream_texts(path, column, encoding, format))
+
+
+def stream_texts(
+    path: PathLike, column: str | None = None, encoding: str = "utf-8", format: str | None = None
+) -> Iterator[str]:
+    """As `read_texts`, one at a time."""
+    return (text for text, _ in read_table(path, (), column, encoding, format))
+
+
+def read_table(
+    path: PathLike, labels: Sequence[str], column: str | None = None, encoding: str = "utf-8", format: str | None = None
+) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Stream each record's text, with its cells in the columns `labels`."""
+    empty = True
+    for record in read_records(path, column, encoding, format):
+        if record.text is not None:
+            empty = empty and not record.text.strip()
+            yield record.text, {name: record.cell(name) for name in labels}
+    if empty:
         raise InputError(f"{path} is empty")
-    return texts
 
 
 def _plain(lines: Iterator[str], name: str) -> Iterator[Record]:
@@ -59,7 +81,7 @@ def _plain(lines: Iterator[str], name: str) -> Iterator[Record]:
         yield Record(text, str)
 
 
-def _find_column(column: str | None, names: Sequence[str], where: str) -> int:
+def _find_column(column: str | None, names: Sequence[str], where: str, flag: str = "--column") -> int:
     """The named column; by default the only one, or the one called "text"."""
     if column is None and len(names) == 1:
         return 0
@@ -70,14 +92,14 @@ def _find_column(column: str | None, names: Sequence[str], where: str) -> int:
         raise InputError(f"{where} has more than one column named {wanted!r}")
     if not found:
         listed = ", ".join(repr(name[:30]) for name in names[:12])
-        raise InputError(f"{where} has no column {wanted!r}; choose from {listed} with --column")
+        raise InputError(f"{where} has no column {wanted!r}; choose from {listed} with {flag}")
     return found[0]
 
 
 def _json_lines(lines: Iterator[str], name: str, column: str | None) -> Iterator[Record]:
     for number, line in enumerate(lines, 1):
         if not line.strip():
-            yield Record("", str)
+            yield Record("", str, lambda _: None)
             continue
         where = f"line {number} of {name}"
         try:
@@ -89,7 +111,12 @@ def _json_lines(lines: Iterator[str], name: str, column: str | None) -> Iterator
         key = list(record)[_find_column(column, list(record), where)]
         if not isinstance(record[key], str | None):
             raise InputError(f"{key!r} on {where} is not a string")
-        yield Record(record[key] or "", partial(_render_json, line, record, key))
+        yield Record(record[key] or "", partial(_render_json, line, record, key), partial(_json_cell, record))
+
+
+def _json_cell(record: dict[str, Any], name: str) -> Any:
+    folded = {key.strip().casefold(): value for key, value in record.items()}
+    return record.get(name, folded.get(name.strip().casefold()))
 
 
 def _render_json(line: str, record: dict[str, Any], key: str, text: str) -> str:
@@ -112,7 +139,7 @@ def _table(lines: Iterator[str], name: str, column: str | None, delimiters: str)
     rows = csv.reader(chain([header], lines), delimiter=delimiter, strict=True)
     try:
         names = next(rows)
-        at = _find_column(column, names, name)
+        at, place = _find_column(column, names, name), cache(lambda label: _find_column(label, names, name, "--label"))
         if len(names) == 1 and column is None and names[0].strip().casefold() != "text":
             raise InputError(f"{name} may have no header: pass --column {names[0][:30]!r}, or else --format text")
         yield Record(None, partial(_render_row, names, len(names), delimiter))
@@ -122,9 +149,14 @@ def _table(lines: Iterator[str], name: str, column: str | None, delimiters: str)
                 raise InputError(
                     f"{where} has {len(row)} cells under {len(names)} headings; quote cells that hold {delimiter!r}"
                 )
-            yield Record(row[at] if at < len(row) else "", partial(_render_row, row, at, delimiter))
+            cell = partial(_row_cell, row, place)
+            yield Record(row[at] if at < len(row) else "", partial(_render_row, row, at, delimiter), cell)
     except csv.Error as error:
         raise InputError(f"line {above + rows.line_num} of {name} is not a valid table row: {error}") from error
+
+
+def _row_cell(row: list[str], place: Callable[[str], int], name: str) -> str:
+    return row[at] if (at := place(name)) < len(row) else ""
 
 
 def _render_row(row: list[str], at: int, delimiter: str, text: str) -> str:

@@ -56,7 +56,8 @@ def respell(text: str, passage: Passage, forms: Sequence[str], common: Container
     words = passage.words
     spellings = [text[word.start : word.end] for word in words]
     written: list[tuple[str, int | None]] = []  # each word's spelling, and its place in the passage
-    for tag, a, b, c, d in SequenceMatcher(None, [word.form for word in words], forms, autojunk=False).get_opcodes():
+    matcher = SequenceMatcher(None, [word.form for word in words], [form.lower() for form in forms], autojunk=False)
+    for tag, a, b, c, d in matcher.get_opcodes():
         if tag == "equal":
             written += [(spellings[at], at) for at in range(a, b)]
         else:

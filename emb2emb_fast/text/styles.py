@@ -27,11 +27,15 @@ def check_style_names(names: list[str]) -> None:
             raise InputError(f"the style {name!r} is named twice")
 
 
-def check_styles(examples: Mapping[str, Iterable[str]]) -> dict[str, list[str]]:
-    """Each style's texts, less the blank ones."""
+def check_style_mapping(examples: Mapping[str, Iterable[str]]) -> None:
     if not isinstance(examples, Mapping):
         raise InputError(f"expected a mapping from each style's name to its texts, got {type(examples).__name__}")
     check_style_names(list(examples))
+
+
+def check_styles(examples: Mapping[str, Iterable[str]]) -> dict[str, list[str]]:
+    """Each style's texts, less the blank ones."""
+    check_style_mapping(examples)
     groups = {}
     for name, texts in examples.items():
         groups[name] = [text for text in check_texts(texts, f"the texts of {name!r}") if text.strip()]

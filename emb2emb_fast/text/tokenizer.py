@@ -1,6 +1,6 @@
 """Byte-pair encoding of words, on the `tokenizers` library."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
 import regex
@@ -29,15 +29,16 @@ class Tokenizer:
         self.encode_word = lru_cache(maxsize=1 << 15)(self._encode_word)
 
     @classmethod
-    def train(cls, sentences: Iterable[Sequence[str]], size: int) -> "Tokenizer":
-        """Learn at most `size` pieces from sentences that are already split into words."""
+    def train(cls, word_counts: Mapping[str, int], size: int) -> "Tokenizer":
+        """Learn at most `size` pieces from the words of a text."""
         bpe = tokenizers.Tokenizer(tokenizers.models.BPE(unk_token=_SPECIALS[UNKNOWN], fuse_unk=True))
         bpe.pre_tokenizer = tokenizers.pre_tokenizers.Metaspace(_WORD_START)
         bpe.decoder = tokenizers.decoders.Metaspace(_WORD_START)
         trainer = tokenizers.trainers.BpeTrainer(
             vocab_size=size, special_tokens=_SPECIALS, limit_alphabet=size // 2, show_progress=False
         )
-        bpe.train_from_iterator((" ".join(words) for words in sentences), trainer)
+        runs = ((word, min(count - at, 1000)) for word, count in word_counts.items() for at in range(0, count, 1000))
+        bpe.train_from_iterator((" ".join([word] * count) for word, count in runs), trainer)
         return cls(bpe.to_str())
 
     def __reduce__(self) -> tuple[type["Tokenizer"], tuple[str]]:

@@ -1,80 +1,126 @@
-"""Train the denoising autoencoder."""
+"""Train the autoencoder, and the moves of z that fill a blank."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from emb2emb_fast.autoencoders.huggingface import HuggingFaceAutoencoder
 from emb2emb_fast.autoencoders.lstm import LSTMAutoencoder
+from emb2emb_fast.autoencoders.tokens import TokenAutoencoder
+from emb2emb_fast.ops import backends
+from emb2emb_fast.rewriting.model import Model
+from emb2emb_fast.rewriting.style_model import StyleModel
 from emb2emb_fast.text.tokenizer import PAD
 from emb2emb_fast.training.corpus import Corpus
 from emb2emb_fast.training.loop import Run
 from emb2emb_fast.training.noise import Noise
 from emb2emb_fast.training.recipes import Recipe
 from emb2emb_fast.training.softmax import sampled_logits, start_at_unigrams
+from emb2emb_fast.training.text_models import draw_styles
 
 # The rest of the masked sentences come with no style, so that the decoder also works without one.
 _TOLD_SHARE = 0.85
+_TUNING_STEPS, _TUNING_TOKENS = 2000, 300
 
 
-def _reconstruction_loss(model: LSTMAutoencoder, z: Tensor, tokens: Tensor, teacher_forcing: float = 1.0) -> Tensor:
-    real, weights = tokens != PAD, model.decoder_weights()
-    features = model.features(z, tokens, teacher_forcing)[real]
-    return F.cross_entropy(*sampled_logits(features, tokens[real], weights.output, weights.bias))
+def decoding_loss(model: TokenAutoencoder, z: Tensor, tokens: Tensor, recipe: Recipe) -> Tensor:
+    """The cross-entropy of writing `tokens` from `z`."""
+    real = (tokens := tokens.to(z.device)) != PAD
+    features = model.features(z, tokens, recipe.teacher_forcing)[real]
+    logits, columns = sampled_logits(features, tokens[real], *model.output_layer())
+    return F.cross_entropy(logits, columns, label_smoothing=recipe.label_smoothing)
 
 
-def train_autoencoder(
-    run: Run, model: LSTMAutoencoder, offsets: nn.Embedding, corpus: Corpus, noise: Noise, recipe: Recipe
-) -> None:
-    """If the recipe teaches, `offsets` learns with it the move of z that fills a blank in each style."""
-    start_at_unigrams(model.output_bias, corpus.token_counts(len(model.tokenizer)))
-    both = nn.ModuleDict({"autoencoder": model, "offsets": offsets})
+def in_half_precision(loss: Callable[[Tensor], Tensor], device: torch.device) -> Callable[[Tensor], Tensor]:
+    """bfloat16, where a GPU's fast paths are in use."""
+    return torch.autocast("cuda", torch.bfloat16)(loss) if backends.uses_gpu_kernels(device) else loss
+
+
+def train_autoencoder(run: Run, model: Model, corpus: Corpus, recipe: Recipe, anchors: Tensor | None = None) -> None:
+    """With the critic's `anchors` it is taught: the fill offsets learn with it, and masks fall on telling words."""
+    autoencoder = model.autoencoder
+    if isinstance(autoencoder, HuggingFaceAutoencoder):
+        _tune(run, autoencoder, corpus)
+    else:
+        _denoise(run, model, corpus, recipe, anchors)
+    if isinstance(autoencoder, LSTMAutoencoder) and autoencoder.config.feed_latent:
+        run.reseed("standardization")
+        _standardize_latent(model, corpus.sample(5000 if run.seconds is None else min(20 * run.seconds, 5000)))
+    # Rounded here, the weights are stored at half the size, and all that follows sees them as they will load.
+    autoencoder.requires_grad_(False).half().float()
+
+
+def new_noise(model: Model, recipe: Recipe, anchors: Tensor | None) -> Noise:
+    starts = torch.tensor(model.tokenizer.starts_word)
+    return Noise(starts, torch.ones(len(starts)) if anchors is None else anchors, recipe.drop, recipe.mask)
+
+
+def _denoise(run: Run, model: Model, corpus: Corpus, recipe: Recipe, anchors: Tensor | None) -> None:
+    autoencoder, noise = model.autoencoder, new_noise(model, recipe, anchors)
+    start_at_unigrams(autoencoder.output_layer()[1], corpus.token_counts(len(model.tokenizer)))
+    taught = model if isinstance(model, StyleModel) and anchors is not None else None
 
     def loss(rows: Tensor) -> Tensor:
         tokens = corpus.padded(rows)
         noisy, masked = noise(tokens)
-        z = model(noisy.to(model.device))
-        if recipe.teach:
-            told = masked & (torch.rand(len(rows)) < _TOLD_SHARE)
-            z = z + offsets(corpus.styles[rows].to(z.device)) * told[:, None].to(z.device)
-        return _reconstruction_loss(model, z, tokens.to(z.device), recipe.teacher_forcing)
+        z = autoencoder(noisy.to(model.device))
+        if taught is not None:
+            styles, known = draw_styles(taught, corpus.labels[rows])
+            told = known & masked & (torch.rand(len(rows)) < _TOLD_SHARE)
+            z = z + taught.fill_offsets(styles.to(z.device)) * told[:, None].to(z.device)
+        return decoding_loss(autoencoder, z, tokens, recipe)
 
-    epochs = max(recipe.epochs, recipe.epochs_for(300, corpus))
     run.fit(
-        "autoencoder", both, loss, lambda: corpus.batches(recipe.batch_tokens), epochs, {both: recipe.learning_rate}
+        "autoencoder",
+        in_half_precision(loss, model.device),
+        lambda: corpus.batches(recipe.batch_tokens),
+        max(recipe.epochs, recipe.epochs_for(300, corpus)),
+        dict.fromkeys([autoencoder] if taught is None else [autoencoder, taught.fill_offsets], recipe.learning_rate),
+    )
+
+
+def _tune(run: Run, model: HuggingFaceAutoencoder, corpus: Corpus) -> None:
+    """The new bottleneck learns fast, and the pretrained network gently."""
+    epochs = min(_TUNING_STEPS * _TUNING_TOKENS / int(corpus.lengths.sum()), 30)
+    bottleneck = nn.ParameterList(
+        weight for name, weight in model.named_parameters() if not name.startswith("network.")
+    )
+    run.fit(
+        "autoencoder",
+        in_half_precision(lambda rows: model.loss(corpus.texts(rows)), model.device),
+        lambda: corpus.batches(_TUNING_TOKENS),
+        epochs,
+        {bottleneck: 2e-3, model.network: 5e-4},
     )
 
 
 @torch.no_grad()
-def standardize_latent(model: LSTMAutoencoder, offsets: nn.Embedding, sample: Corpus) -> None:
+def _standardize_latent(model: Model, sample: Corpus) -> None:
     """Give z zero mean and unit spread, which changes no decoded text.
 
     The layer norm lets training hide the signal under one large constant vector. Cosine distances
     would then all be near zero, and FGIM's smallest step would leave the data far behind.
     """
-    z = model.encode_tokens(sample.padded(torch.arange(len(sample))))
-    model.latent_mean.copy_(z.mean(0))
-    model.latent_scale.copy_(z.var(0).mean().sqrt().clamp(min=1e-3))
-    offsets.weight.div_(model.latent_scale)
+    autoencoder = model.autoencoder
+    z = autoencoder.encode_tokens(sample.padded())
+    autoencoder.latent_mean.copy_(z.mean(0))
+    autoencoder.latent_scale.copy_(z.var(0).mean().sqrt().clamp(min=1e-3))
+    if isinstance(model, StyleModel) and model.config.language_model:
+        model.fill_offsets.weight.div_(autoencoder.latent_scale)
 
 
-def train_fill_offsets(
-    run: Run, model: LSTMAutoencoder, offsets: nn.Embedding, corpus: Corpus, noise: Noise, recipe: Recipe
-) -> None:
-    """Learn the same moves through a frozen autoencoder that was not taught these styles."""
-    always_masked = replace(noise, mask=1.0)
+def train_fill_offsets(run: Run, model: StyleModel, corpus: Corpus, recipe: Recipe, anchors: Tensor) -> None:
+    """Learn the moves through a frozen autoencoder that was not taught these styles."""
+    recipe, corpus = replace(recipe, mask=1.0, teacher_forcing=1.0), corpus.select((corpus.labels >= 0).any(1))
+    noise, offsets = new_noise(model, recipe, anchors), model.fill_offsets
 
     def loss(rows: Tensor) -> Tensor:
-        tokens = corpus.padded(rows)
-        z = model.encode_tokens(always_masked(tokens)[0]) + offsets(corpus.styles[rows].to(model.device))
-        return _reconstruction_loss(model, z, tokens.to(z.device))
+        tokens, styles = corpus.padded(rows), draw_styles(model, corpus.labels[rows])[0]
+        z = model.autoencoder.encode_tokens(noise(tokens)[0]) + offsets(styles.to(model.device))
+        return decoding_loss(model.autoencoder, z, tokens, recipe)
 
-    run.fit(
-        "fill-offsets",
-        offsets,
-        loss,
-        lambda: corpus.batches(recipe.batch_tokens),
-        recipe.epochs_for(300, corpus),
-        {offsets: 5e-2},
-    )
+    epochs = recipe.epochs_for(150 * len(model.styles), corpus)
+    run.fit("fill-offsets", loss, lambda: corpus.batches(recipe.batch_tokens), epochs, {offsets: 5e-2})

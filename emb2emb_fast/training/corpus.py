@@ -1,51 +1,90 @@
-"""Tokenized, labelled sentences, served in batches of like length."""
+"""Tokenized, labelled passages, served in batches of like length."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import chain
+from array import array
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from emb2emb_fast.text.tokenizer import END, PAD
+from emb2emb_fast.text.words import word_forms
+from emb2emb_fast.training.disk import TextStore, mapped
+from emb2emb_fast.training.examples import Examples
+
+_PER_ROW = ("ids", "starts", "lengths", "labels", "owners")
 
 
 @dataclass(frozen=True)
 class Corpus:
-    tokens: Tensor  # every sentence's tokens, each followed by END
+    store: TextStore
+    tokens: Tensor  # every passage's tokens, each followed by END; on disk
+    ids: Tensor  # in the store
     starts: Tensor
     lengths: Tensor  # END included
-    styles: Tensor
+    labels: Tensor  # [N, A]
+    owners: Tensor
 
     @classmethod
-    def of(cls, sentences: Sequence[Sequence[int]], styles: Sequence[int]) -> "Corpus":
-        flat = np.fromiter(chain.from_iterable((*sentence, END) for sentence in sentences), np.int32)
-        lengths = torch.tensor([len(sentence) + 1 for sentence in sentences])
-        return cls(torch.from_numpy(flat), lengths.cumsum(0) - lengths, lengths, torch.tensor(styles))
+    def of(cls, examples: Examples, pieces: Callable[[str], Iterable[int]]) -> "Corpus":
+        sizes = array("q")
+
+        def rows() -> Iterator[bytes]:
+            for text in examples.texts:
+                row = array("i", [*(token for form in word_forms(text) for token in pieces(form)), END])
+                sizes.append(len(row))
+                yield row.tobytes()
+
+        tokens, lengths = mapped(rows(), np.int32, examples.texts.folder), torch.frombuffer(sizes, dtype=torch.int64)
+        ids, starts = torch.arange(len(lengths)), lengths.cumsum(0) - lengths
+        return cls(examples.texts, tokens, ids, starts, lengths, examples.labels, examples.owners)
 
     def __len__(self) -> int:
         return len(self.starts)
 
-    def select(self, rows: Tensor) -> "Corpus":
-        return Corpus(self.tokens, self.starts[rows], self.lengths[rows], self.styles[rows])
+    def select(self, rows: Tensor | slice) -> "Corpus":
+        return replace(self, **{name: getattr(self, name)[rows] for name in _PER_ROW})
+
+    def labelled(self) -> "Corpus":
+        return self.select(~self.labels.isnan().all(1))
+
+    def documents(self) -> "Corpus":
+        """Each owner's passages as one row of tokens."""
+        counts = self.owners.unique_consecutive(return_counts=True)[1]
+        first, last = self.select(counts.cumsum(0) - counts), self.select(counts.cumsum(0) - 1)
+        return replace(first, lengths=last.starts + last.lengths - first.starts)
+
+    def shuffled(self) -> "Corpus":
+        """In random order, but with a few of every label at the front."""
+        order = torch.randperm(len(self))
+        front = torch.zeros(len(self), dtype=torch.bool)
+        for column in self._strata()[order].T:
+            for label in column.unique():
+                front[(column == label).nonzero()[:4, 0]] = True
+        return self.select(torch.cat([order[front], order[~front]]))
 
     def sample(self, most: float) -> "Corpus":
-        """About `most` sentences at random, and some of every style."""
-        order, share = torch.randperm(len(self)), most / len(self)
-        groups = [order[self.styles[order] == style] for style in self.styles.unique()]
-        return self.select(torch.cat([rows[: max(int(share * len(rows)), 4)] for rows in groups]))
+        return self.shuffled().select(slice(max(int(min(most, len(self))), 8)))
+
+    def chunks(self, size: int) -> list["Corpus"]:
+        return [self.select(slice(at, at + size)) for at in range(0, len(self), size)]
 
     def split(self, seed: int) -> tuple["Corpus", "Corpus"]:
-        """Hold out one sentence in twenty of each style, and at most 1,000, for validation."""
-        order = torch.randperm(len(self), generator=torch.Generator().manual_seed(seed))
-        held = torch.zeros(len(self), dtype=torch.bool)
-        for style in self.styles.unique():
-            rows = order[self.styles[order] == style]
-            held[rows[: min(max(len(rows) // 20, 1), 1000)]] = True
-        return self.select(~held), self.select(held)
+        """Hold out one owner in twenty of each style, and at most 1,000, for validation."""
+        whole = self.documents()
+        whole = whole.select(torch.randperm(len(whole), generator=torch.Generator().manual_seed(seed)))
+        strata = whole._strata()[:, 0]
+        groups = [whole.owners[strata == label] for label in strata.unique()]
+        owners = [group[: min(max(len(group) // 20, len(group) > 3), 1000)] for group in groups]
+        held = torch.isin(self.owners, torch.cat(owners))
+        # With next to no text, the training text itself has to do.
+        return self.select(~held), self.select(held) if held.any() else self
 
-    def padded(self, rows: Tensor) -> Tensor:
+    def texts(self, rows: Tensor | slice = slice(None)) -> list[str]:
+        return [self.store[number] for number in self.ids[rows].tolist()]
+
+    def padded(self, rows: Tensor | slice = slice(None)) -> Tensor:
         lengths = self.lengths[rows, None]
         positions = torch.arange(int(lengths.max()))
         index = self.starts[rows, None] + torch.minimum(positions, lengths - 1)
@@ -61,7 +100,5 @@ class Corpus:
     def token_counts(self, vocabulary: int) -> Tensor:
         return self.tokens.bincount(minlength=vocabulary)
 
-    def style_weights(self) -> Tensor:
-        """A loss weight for each style, so that a rare style counts as much as a common one."""
-        counts = self.styles.bincount()
-        return len(self) / (len(counts) * counts)
+    def _strata(self) -> Tensor:
+        return self.labels.nan_to_num(-2).round()

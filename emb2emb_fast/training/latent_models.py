@@ -1,95 +1,151 @@
-"""Train what works on z: the classifier, the mean offsets, and the mappings with their discriminator.
+"""Train what works on z: the classifier, the mean offsets, and the mappings with their discriminator."""
 
-The encoder is frozen by now, so each sentence is encoded once.
-"""
-
-from typing import NamedTuple
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from emb2emb_fast.latent.mappings import OffsetNet
 from emb2emb_fast.ops.cosine_loss import cosine_loss
-from emb2emb_fast.rewriting.model import Model
-from emb2emb_fast.rewriting.moves import classifier_targets
-from emb2emb_fast.training.corpus import Corpus
+from emb2emb_fast.rewriting.pair_model import PairModel
+from emb2emb_fast.rewriting.style_model import StyleModel
+from emb2emb_fast.training.checkpoints import Position
+from emb2emb_fast.training.embeddings import Embeddings
 from emb2emb_fast.training.loop import Run
 from emb2emb_fast.training.recipes import Recipe
+from emb2emb_fast.training.text_models import Balance
 
-_BATCH = 64
+BATCH = 64
+_LEAST_STEPS = 300
 _INPUT_NOISE = 0.5  # times the spread of z
 
 
-class Embedded(NamedTuple):
-    z: Tensor
-    styles: Tensor
-
-    def batches(self) -> list[Tensor]:
-        return list(torch.randperm(len(self.z)).split(_BATCH))
-
-    def epochs(self, least_steps: int, epochs: float) -> float:
-        return max(epochs, least_steps / -(-len(self.z) // _BATCH))
+def _batches(rows: Tensor, size: int, count: int) -> Tensor:
+    """[count, size]: the rows in random order, over again as often as it takes."""
+    rounds = -(-count * size // len(rows))
+    return torch.cat([rows[torch.randperm(len(rows))] for _ in range(rounds)])[: count * size].view(count, size)
 
 
-def embed(model: Model, corpus: Corpus) -> Embedded:
-    order = corpus.lengths.argsort(stable=True)
-    z = torch.cat([model.autoencoder.encode_tokens(corpus.padded(rows)) for rows in order.split(2048)])
-    return Embedded(z, corpus.styles[order].to(z.device))
+def _steps(rows: int) -> int:
+    return -(-rows // BATCH)
 
 
-def set_mean_offsets(model: Model, data: Embedded) -> None:
-    """Shen et al.'s baseline: the mean of a style's vectors less the mean of all the others."""
-    for style, offset in enumerate(model.mean_offsets):
-        offset.copy_(data.z[data.styles == style].mean(0) - data.z[data.styles != style].mean(0))
+def _others(model: StyleModel, labels: Tensor) -> Tensor:
+    """[N, S]: how far each row has another style of the same aspect."""
+    stated = labels[:, model.aspects.aspect_of] >= 0
+    return stated * (1 - model.aspects.stated_shares(labels))
 
 
-def train_classifier(run: Run, model: Model, data: Embedded, recipe: Recipe) -> None:
-    count, noise = len(model.config.styles), _INPUT_NOISE * data.z.std(0).mean()
-    weights = len(data.styles) / (count * data.styles.bincount())
+def set_mean_offsets(model: StyleModel, z: Embeddings, labels: Tensor) -> None:
+    """Shen et al.'s baseline: the mean of a style's vectors less the mean of the others."""
+    model.mean_offsets.copy_(z.mean(model.aspects.stated_shares(labels)) - z.mean(_others(model, labels)))
 
-    def loss(rows: Tensor) -> Tensor:
-        z, styles = data.z[rows], data.styles[rows]
-        logits = model.classifier(z + noise * torch.randn_like(z))
-        return F.binary_cross_entropy_with_logits(logits, classifier_targets(styles, count), weights[styles, None])
 
+def train_classifier(run: Run, model: StyleModel, z: Embeddings, labels: Tensor, recipe: Recipe) -> None:
+    """It learns on standardised vectors, and the standardisation is then folded into its first layer."""
+    balance, outputs = Balance(model.aspects, labels), model.aspects.logit_styles
+    mean, spread = z[:4096].mean(0), z[:4096].var(0).mean().sqrt().clamp(min=1e-6)
+    noise = 0.0 if recipe.wang else _INPUT_NOISE
+
+    def gather(rows: Tensor) -> list[Tensor]:
+        return [z[rows], *(part[:, outputs].to(model.device) for part in balance(labels[rows]))]
+
+    def loss(x: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
+        logits = model.classifier((x - mean) / spread + noise * torch.randn_like(x))
+        return F.binary_cross_entropy_with_logits(logits, targets, weights)
+
+    steps, rates = _steps(len(z)), {model.classifier: recipe.classifier_rate}
     run.fit(
         "classifier",
-        model.classifier,
         loss,
-        data.batches,
-        data.epochs(300, 6),
-        {model.classifier: recipe.classifier_rate},
+        lambda: _batches(torch.arange(len(z)), BATCH, steps).unbind(),
+        max(6, _LEAST_STEPS / steps),
+        rates,
+        gather,
+    )
+    first: nn.Linear = model.classifier.requires_grad_(False)[0]  # type: ignore[assignment]
+    first.bias.sub_(first.weight.div_(spread) @ mean)
+
+
+def start_as_identity(mapping: nn.Module) -> None:
+    if isinstance(mapping, OffsetNet):
+        for parameter in mapping.mapping_out.parameters():
+            nn.init.zeros_(parameter)
+
+
+def adversarial_loss(discriminator: nn.Module, real: Tensor, moved: Tensor, weight: float) -> Tensor:
+    """The mapping's and the discriminator's terms. Each reaches only its own weights, so one step serves both."""
+    judged_real, judged_fake = discriminator(torch.cat([real, moved.detach()])).chunk(2)
+    own = (F.softplus(-judged_real) + F.softplus(judged_fake)).mean() / 2
+    if not weight:
+        return own
+    frozen = {name: parameter.detach() for name, parameter in discriminator.named_parameters()}
+    return own + weight * F.softplus(-torch.func.functional_call(discriminator, frozen, (moved,))).mean()
+
+
+def style_mapping_loss(model: StyleModel, recipe: Recipe) -> Callable[[Tensor], Tensor]:
+    """Mai et al.'s unsupervised loss on vectors [S, B, d], where each style's mapping gets its own B.
+
+    The classifier is asked to see every other aspect as it did before the move.
+    """
+    aspects = model.aspects
+    outputs, aspect_of = torch.tensor(aspects.logit_styles), torch.tensor(aspects.aspect_of)
+    aimed = (aspect_of[:, None] == aspect_of[outputs])[:, None].to(model.device)
+    wanted = (torch.arange(len(aspect_of))[:, None] == outputs)[:, None].float().to(model.device)
+
+    def loss(z: Tensor) -> Tensor:
+        moved = torch.stack([mapping(own) for mapping, own in zip(model.mappings, z, strict=True)])
+        logits = model.classifier(moved)
+        targets = wanted.where(aimed, model.classifier(z).sigmoid()) if len(aspects.all) > 1 else wanted
+        style = F.binary_cross_entropy_with_logits(logits, targets.expand_as(logits)) * len(aspects.all)
+        task = recipe.style_weight * style + (1 - recipe.style_weight) * cosine_loss(moved, z)
+        return task + adversarial_loss(
+            model.discriminator, z.flatten(0, 1), moved.flatten(0, 1), recipe.adversarial_weight
+        )
+
+    return loss
+
+
+def train_style_mappings(run: Run, model: StyleModel, z: Embeddings, labels: Tensor, recipe: Recipe) -> None:
+    """Each mapping learns from the vectors that have another style than its own."""
+    pools = [(column >= 0.5).nonzero()[:, 0] for column in _others(model, labels).T]
+    pools = [pool if len(pool) else torch.arange(len(z)) for pool in pools]
+    size, steps = max(BATCH // len(pools), 8), _steps(len(z))
+    for mapping in model.mappings:
+        start_as_identity(mapping)
+    run.fit(
+        "mappings",
+        style_mapping_loss(model, recipe),
+        lambda: torch.stack([_batches(pool, size, steps) for pool in pools], 1).unbind(),
+        max(2, _LEAST_STEPS / steps),
+        {model.mappings: recipe.mapping_rate, model.discriminator: recipe.discriminator_rate},
+        lambda rows: [z[rows]],
     )
 
 
-def train_mappings(run: Run, model: Model, data: Embedded, recipe: Recipe) -> None:
-    """Mai et al.'s unsupervised loss. Each vector is sent toward another style than its own.
+def pair_mapping_loss(model: PairModel, recipe: Recipe) -> Callable[[Tensor, Tensor], Tensor]:
+    """Mai et al.'s supervised loss: the cosine distance to the target's vector, and the adversarial term."""
 
-    The mappings and the discriminator take their steps together, each on its own loss.
-    """
-    count, discriminator = len(model.config.styles), model.discriminator
-    model.classifier.requires_grad_(False)
-    for mapping in model.mappings:  # each starts as the identity
-        for parameter in mapping.get_submodule("mapping_out").parameters():
-            nn.init.zeros_(parameter)
-
-    def loss(rows: Tensor) -> Tensor:
-        targets, order = ((data.styles[rows] + torch.randint(1, count, (len(rows),)).to(model.device)) % count).sort()
-        z = data.z[rows][order]
-        groups = z.split(targets.bincount(minlength=count).tolist())
-        moved = torch.cat([mapping(group) for mapping, group in zip(model.mappings, groups, strict=True)])
-
-        style = F.binary_cross_entropy_with_logits(model.classifier(moved), classifier_targets(targets, count))
-        frozen = {name: parameter.detach() for name, parameter in discriminator.named_parameters()}
-        fooled = F.softplus(-torch.func.functional_call(discriminator, frozen, (moved,))).mean()
-        real, fake = discriminator(torch.cat([z, moved.detach()])).chunk(2)
-        return (
-            recipe.style_weight * style
-            + (1 - recipe.style_weight) * cosine_loss(moved, z)
-            + recipe.adversarial_weight * fooled
-            + (F.softplus(-real) + F.softplus(fake)).mean() / 2
+    def loss(source: Tensor, target: Tensor) -> Tensor:
+        moved = model.mapping(source)
+        return cosine_loss(moved, target) + adversarial_loss(
+            model.discriminator, target, moved, recipe.adversarial_weight
         )
 
-    both = nn.ModuleDict({"mappings": model.mappings, "discriminator": discriminator})
-    rates = {model.mappings: recipe.mapping_rate, discriminator: recipe.discriminator_rate}
-    run.fit("mappings", both, loss, data.batches, data.epochs(300, 2), rates)
+    return loss
+
+
+def train_pair_mapping(run: Run, model: PairModel, z: Embeddings, recipe: Recipe) -> Position:
+    """`z` holds each source's vector, and then its target's."""
+    sides, steps = torch.arange(len(z)) % 2, _steps(len(z) // 2)
+    model.mean_offset.copy_(z.mean(F.one_hot(sides).float()).diff(dim=0)[0])
+    start_as_identity(model.mapping)
+    return run.fit(
+        "mapping",
+        pair_mapping_loss(model, recipe),
+        lambda: _batches(torch.arange(0, len(z), 2), BATCH, steps).unbind(),
+        max(10, 2 * _LEAST_STEPS / steps),
+        {model.mapping: recipe.mapping_rate, model.discriminator: recipe.discriminator_rate},
+        lambda rows: [z[rows], z[rows + 1]],
+    )

@@ -1,19 +1,23 @@
-"""Sizes and schedules: the faster recipe at a size that suits the corpus, and the paper's."""
+"""Sizes and schedules: the faster recipe at a size that suits the corpus, and the two papers'."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
+from emb2emb_fast.autoencoders.base import AutoencoderConfig
 from emb2emb_fast.autoencoders.lstm import LSTMConfig
+from emb2emb_fast.autoencoders.recurrent import CELLS, RecurrentConfig
+from emb2emb_fast.autoencoders.transformer import TransformerConfig
 from emb2emb_fast.errors import InputError
 from emb2emb_fast.training.corpus import Corpus
 
-PRESETS = ("auto", "small", "standard", "paper")
+PRESETS = ("auto", "small", "standard", "paper", "wang")
 _SMALL_CORPUS = 300_000  # words
 
 
 @dataclass(frozen=True)
 class Recipe:
     vocabulary: int = 4000
-    autoencoder: LSTMConfig = LSTMConfig(128, 256, feed_latent=True, max_tokens=100)  # noqa: RUF009 (frozen)
+    autoencoder: AutoencoderConfig = LSTMConfig(128, 256, feed_latent=True, max_tokens=128)  # noqa: RUF009 (frozen)
     language_model: tuple[int, int] = (128, 256)
     critic: tuple[int, int] = (48, 128)
 
@@ -21,11 +25,14 @@ class Recipe:
     learning_rate: float = 3e-3
     epochs: float = 30  # at most; a time budget usually ends it first
     teacher_forcing: float = 1.0
+    label_smoothing: float = 0.0
     drop: float = 0.05
     mask: float = 0.65
     teach: bool = True
 
+    wang: bool = False
     classifier_rate: float = 1e-3
+    mapping: tuple[str, int] = ("offsetnet", 1)
     mapping_rate: float = 5e-4
     discriminator_rate: float = 1e-4
     style_weight: float = 0.5
@@ -37,7 +44,7 @@ class Recipe:
 
 
 _SMALL = Recipe(
-    autoencoder=LSTMConfig(64, 128, feed_latent=True, max_tokens=100),
+    autoencoder=LSTMConfig(64, 128, feed_latent=True, max_tokens=128),
     language_model=(64, 128),
     critic=(32, 64),
     batch_tokens=400,
@@ -56,6 +63,16 @@ _PAPER = Recipe(
     mapping_rate=5e-5,
     discriminator_rate=1e-5,
 )
+_WANG = Recipe(
+    autoencoder=TransformerConfig(256, layers=2, heads=4, feed_forward=1024, gru=False, max_tokens=100),
+    batch_tokens=700,
+    learning_rate=1e-3,
+    label_smoothing=0.1,
+    drop=0.0,
+    mask=0.0,
+    teach=False,
+    wang=True,
+)
 
 
 def check_preset(preset: str) -> None:
@@ -63,10 +80,30 @@ def check_preset(preset: str) -> None:
         raise InputError(f"unknown preset {preset!r}; choose from {', '.join(PRESETS)}")
 
 
-def choose_recipe(preset: str, words: int, seconds: float | None, label_free: bool) -> Recipe:
+def choose_recipe(preset: str, words: int, seconds: float | None) -> Recipe:
     if preset == "auto":
         # In a few minutes the small model gets further than the large one, whatever the corpus.
         preset = "small" if words < _SMALL_CORPUS or (seconds is not None and seconds < 600) else "standard"
-    recipe = {"small": _SMALL, "standard": Recipe(), "paper": _PAPER}[preset]
-    epochs = recipe.epochs if seconds is not None else min(max(15e6 / words, 4), recipe.epochs)
-    return replace(recipe, epochs=epochs, teach=recipe.teach and not label_free)
+    recipe = {"small": _SMALL, "standard": Recipe(), "paper": _PAPER, "wang": _WANG}[preset]
+    return recipe if seconds is not None else replace(recipe, epochs=min(max(15e6 / words, 4), recipe.epochs))
+
+
+def reshape(recipe: Recipe, cell: str | None, layers: int | None, latent_size: int | None) -> Recipe:
+    """The recipe with another autoencoder. Only the faster one-layer LSTM learns to fill blanks."""
+    config: Any = recipe.autoencoder
+    if cell is not None and cell not in (CELLS if isinstance(config, LSTMConfig) else ["gru"]):
+        raise InputError(f"the cell must be lstm or gru, and for the wang preset gru; got {cell!r}")
+    size = config.latent_size if latent_size is None else latent_size
+    if isinstance(config, TransformerConfig):
+        layers = config.layers if layers is None else layers
+        config = replace(config, width=size, feed_forward=4 * size, layers=layers, gru=cell == "gru")
+    elif cell == "gru" or layers not in (None, 1):
+        size = config.hidden_size if latent_size is None else size
+        layers = 1 if layers is None else layers
+        config = RecurrentConfig(cell or "lstm", layers, config.embedding_size, size, config.max_tokens)
+        recipe = replace(recipe, mask=0.0)
+    elif config.feed_latent and size % 2:
+        raise InputError(f"the latent size must be even, got {size}")
+    else:
+        config = replace(config, hidden_size=size // 2 if config.feed_latent else size)
+    return replace(recipe, autoencoder=config)

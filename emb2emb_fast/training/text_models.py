@@ -1,11 +1,13 @@
 """Train the two models that read a candidate's text: the critic and the language model."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from emb2emb_fast.rewriting.critic import Critic
-from emb2emb_fast.rewriting.language_model import LanguageModel
+from emb2emb_fast.rewriting.aspects import UNSTATED, Aspects
+from emb2emb_fast.rewriting.style_model import StyleModel
 from emb2emb_fast.text.tokenizer import END, MASK, PAD
 from emb2emb_fast.training.corpus import Corpus
 from emb2emb_fast.training.loop import Run
@@ -14,54 +16,89 @@ from emb2emb_fast.training.softmax import sampled_logits
 
 _HIDDEN_SHARE = 0.05  # so that the critic knows the mask, which saliency shows it
 _NORMALIZATION_WEIGHT = 0.1
+_STATED = 1.0  # log-odds
 
 
-def train_critic(run: Run, critic: Critic, corpus: Corpus, recipe: Recipe) -> None:
-    device, weights = critic.output.weight.device, corpus.style_weights()
+class Balance:
+    """Loss weights that make a rare style count as much as a common one of its aspect."""
+
+    def __init__(self, aspects: Aspects, labels: Tensor) -> None:
+        self._aspects, self._same = (
+            aspects,
+            torch.tensor(aspects.aspect_of)[:, None].eq(torch.tensor(aspects.aspect_of)).float(),
+        )
+        totals = sum((aspects.shares(part).nansum(0) for part in labels.split(1 << 16)), torch.zeros(()))
+        self._weights = len(labels) / (self._same.sum(0) * totals.clamp(min=1)) / len(aspects.all)
+
+    def __call__(self, labels: Tensor) -> tuple[Tensor, Tensor]:
+        """Each style's probability [B, S] and its weight, which is 0 where the aspect is unlabelled."""
+        shares = self._aspects.shares(labels).nan_to_num(0)
+        return shares, (shares * self._weights) @ self._same
+
+
+def draw_styles(model: StyleModel, labels: Tensor) -> tuple[Tensor, Tensor]:
+    """One of each row's styles at random, or any if it has none; and whether it has."""
+    shares = model.aspects.stated_shares(labels)
+    return torch.multinomial(shares + 1e-9, 1)[:, 0], shares.any(1)
+
+
+def train_critic(run: Run, model: StyleModel, corpus: Corpus, recipe: Recipe) -> None:
+    """It reads a table's texts whole, and its maximum over positions finds where each aspect is spoken of."""
+    corpus = corpus.labelled().documents()
+    balance = Balance(model.aspects, corpus.labels)
 
     def loss(rows: Tensor) -> Tensor:
-        tokens, styles = corpus.padded(rows), corpus.styles[rows]
+        tokens, (shares, weights) = corpus.padded(rows), balance(corpus.labels[rows])
         hide = (tokens > END) & (torch.rand(tokens.shape) < _HIDDEN_SHARE)
-        odds = critic(tokens.masked_fill(hide, MASK).to(device)).gather(1, styles[:, None].to(device))[:, 0]
-        return (F.softplus(-odds) * weights[styles].to(device)).mean()
+        odds = model.critic(tokens.masked_fill(hide, MASK).to(model.device))
+        return (F.softplus(-odds) * (shares * weights).to(model.device)).sum(1).mean()
 
-    epochs = max(3, recipe.epochs_for(800, corpus))
-    run.fit("critic", critic, loss, lambda: corpus.batches(2 * recipe.batch_tokens), epochs, {critic: 4e-3})
+    epochs = max(3, recipe.epochs_for(800 * len(model.aspects.all), corpus))
+    run.fit("critic", loss, lambda: corpus.batches(2 * recipe.batch_tokens), epochs, {model.critic: 4e-3})
 
 
 @torch.no_grad()
-def anchor_weights(critic: Critic, sample: Corpus) -> Tensor:
+def localize_labels(model: StyleModel, corpus: Corpus) -> Corpus:
+    """Of a text's several passages, only those in which the critic finds its label keep it."""
+    counts = corpus.owners.unique_consecutive(return_counts=True)[1]
+    labels = corpus.labels.clone()
+    for rows in (counts.repeat_interleave(counts) > 1).nonzero()[:, 0].split(2048):
+        if len(rows):
+            odds = model.critic(corpus.padded(rows).to(model.device)).cpu()
+            found = (model.aspects.stated_shares(labels[rows]) >= 0.5) & (odds > _STATED)
+            found = torch.stack([found[:, span].any(1) for span in model.aspects.spans], 1)
+            labels[rows] = labels[rows].where(found | labels[rows].isnan(), UNSTATED)
+    keeps_every_style = (model.aspects.stated_shares(labels) > 0.5).sum(0).min() >= 4
+    return replace(corpus, labels=labels) if keeps_every_style else corpus
+
+
+@torch.no_grad()
+def anchor_weights(model: StyleModel, sample: Corpus) -> Tensor:
     """How readily to mask each token: mostly by its mean effect on the critic, and a little for any."""
-    vocabulary, device = critic.embedding.num_embeddings, critic.output.weight.device
-    total, count = torch.zeros(vocabulary), torch.zeros(vocabulary)
+    total, count = torch.zeros(2, len(model.tokenizer))
     for rows in sample.batches(512):
-        tokens = sample.padded(rows)
-        effect = critic.saliency(tokens.to(device)).cpu()[torch.arange(len(rows)), :, sample.styles[rows]]
-        total.index_add_(0, tokens.flatten(), effect.abs().flatten())
+        tokens, shares = sample.padded(rows), model.aspects.stated_shares(sample.labels[rows])
+        effect = (model.critic.saliency(tokens.to(model.device)).cpu().abs() * shares[:, None]).sum(2)
+        total.index_add_(0, tokens.flatten(), effect.flatten())
         count.index_add_(0, tokens.flatten(), (tokens != PAD).float().flatten())
     mean = (total.sum() / count.sum()).clamp(min=1e-6)
     return ((total + mean) / (count + 1) / mean).pow(1.5) + 0.2
 
 
-def train_language_model(run: Run, model: LanguageModel, corpus: Corpus, recipe: Recipe, warm: bool) -> None:
+def train_language_model(run: Run, model: StyleModel, corpus: Corpus, recipe: Recipe, warm: bool) -> None:
     """A `warm` model has learned the language already, and a long or fast run on little text would undo that."""
-    device = model.output_bias.device
+    network = model.language_model
 
     def loss(rows: Tensor) -> Tensor:
-        tokens = corpus.padded(rows).to(device)
+        tokens, styles = corpus.padded(rows).to(model.device), draw_styles(model, corpus.labels[rows])[0]
         real = tokens != PAD
-        features = model(tokens, corpus.styles[rows].to(device))[real]
-        logits, columns = sampled_logits(features, tokens[real], model.embedding.weight, model.output_bias)
+        features = network(tokens, styles.to(model.device))[real]
+        logits, columns = sampled_logits(features, tokens[real], network.embedding.weight, network.output_bias)
         log_total = logits.logsumexp(1)
         likelihood = logits.gather(1, columns[:, None])[:, 0] - log_total
         return (_NORMALIZATION_WEIGHT * log_total.square() - likelihood).mean()
 
     epochs = max(3 if warm else min(recipe.epochs, 12), recipe.epochs_for(100, corpus))
     run.fit(
-        "language-model",
-        model,
-        loss,
-        lambda: corpus.batches(recipe.batch_tokens),
-        epochs,
-        {model: 1.5e-3 if warm else 4e-3},
+        "language-model", loss, lambda: corpus.batches(recipe.batch_tokens), epochs, {network: 1.5e-3 if warm else 4e-3}
     )

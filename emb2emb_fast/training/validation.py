@@ -1,53 +1,126 @@
-"""What the held-out sentences decide and show: each plain method's multiplier, and the model's scores."""
+"""What the held-out text shows and decides: the model's scores, and how far each method moves."""
+
+import itertools
+import math
+import sys
+import warnings
+from collections.abc import Callable
+from statistics import mean
 
 import torch
-from torch.nn import functional as F
+from tqdm import tqdm
 
+from emb2emb_fast.autoencoders.lstm import LSTMAutoencoder
 from emb2emb_fast.evaluation.bleu import bleu
+from emb2emb_fast.evaluation.sari import sentence_sari
 from emb2emb_fast.rewriting import moves
-from emb2emb_fast.rewriting.model import MOVES, Model
-from emb2emb_fast.text.batching import pad, unpad
+from emb2emb_fast.rewriting.aspects import Aim
+from emb2emb_fast.rewriting.guided import guided_decode
+from emb2emb_fast.rewriting.model import Model
+from emb2emb_fast.rewriting.pair_model import PairModel
+from emb2emb_fast.rewriting.style_model import MOVES, StyleModel
+from emb2emb_fast.text.words import word_forms
 from emb2emb_fast.training.corpus import Corpus
+from emb2emb_fast.training.embeddings import encode
+from emb2emb_fast.training.loop import Run
 
-_MULTIPLIERS = (0.5, 0.75, 1.0, 1.25, 1.5, 1.75, 2.0, 2.25, 2.5, 2.75, 3.0, 3.5, 4.0, 5.0)
+_USABLE_BLEU = 30
 _WANTED_ACCURACY = 0.88
+_DOUBLINGS, _HALVINGS = 9, 3
+_PAIR_MULTIPLIERS, _EDIT_COSTS = (1.0, 2.0, 3.0), (4.0, 2.0, 1.0)
 
 
-def reconstruction_bleu(model: Model, corpus: Corpus) -> float:
-    """BLEU of decode(encode(x)) against x."""
-    tokens, autoencoder, decode = corpus.padded(torch.arange(len(corpus))), model.autoencoder, model.tokenizer.decode
-    outputs = unpad(*autoencoder.decode_tokens(autoencoder.encode_tokens(tokens)))
-    return bleu([decode(row) for row in outputs], [[decode(row) for row in tokens.tolist()]], tokenize="none")[0]
+def report_reconstruction(run: Run, model: Model, held_out: Corpus) -> float:
+    """Record and show the BLEU of decode(encode(x)) against x. Returns the seconds that a sentence takes."""
+    run.reseed("reconstruction")
+    fused = isinstance(model.autoencoder, LSTMAutoencoder)
+    sources, outputs, start = [], [], run.clock()
+    for chunk in run.while_time("reconstruction", held_out.sample(2000 if fused else 400).chunks(200 if fused else 32)):
+        forms = [word_forms(text) for text in chunk.texts()]
+        sources += [" ".join(words) for words in forms]
+        restored = map(model.restore_words, forms, model.decode(encode(model, chunk)))
+        outputs += [" ".join(words).lower() for words in restored]
+    score = bleu(outputs, [sources], tokenize="none")[0]
+    model.config.training["reconstruction_bleu"] = round(score, 1)
+    if run.progress:
+        tqdm.write(f"reconstruction BLEU on held-out sentences: {score:.1f}", sys.stderr)
+    if score < _USABLE_BLEU and run.ranks.leads:
+        advice = "train for longer, on more text, or reuse a trained autoencoder"
+        warnings.warn(
+            f"the autoencoder restores sentences at BLEU {score:.0f}, too low for good edits: {advice}", stacklevel=2
+        )
+    return (run.clock() - start) / len(sources)
+
+
+def affordable(run: Run, model: Model, seconds_each: float, passes: int) -> int:
+    """How many sentences the last stage can decode `passes` times."""
+    most = 1000 if isinstance(model.autoencoder, LSTMAutoencoder) else 200
+    return run.ranks.agree(int(min(max(run.allowance("calibration") / (passes * seconds_each + 1e-9), 8), most)))
 
 
 @torch.no_grad()
-def accuracies(model: Model, corpus: Corpus) -> dict[str, float]:
-    """How often, in percent, the critic and the latent classifier name a sentence's style."""
-    tokens = corpus.padded(torch.arange(len(corpus))).to(model.device)
-    logits = model.classifier(model.autoencoder.encode_tokens(tokens))
-    scores = {"critic": model.critic(tokens), "classifier": F.pad(logits, (1, 0)) if logits.shape[1] == 1 else logits}
-    return {
-        f"{name}_accuracy": round(100 * (odds.argmax(1).cpu() == corpus.styles).float().mean().item(), 1)
-        for name, odds in scores.items()
+def accuracies(model: StyleModel, corpus: Corpus) -> dict[str, float]:
+    """How often, in percent, the critic and the latent classifier name a stated style."""
+    truth = model.aspects.stated_shares(corpus.labels) > 0.5
+    scores = {
+        "critic": model.critic(corpus.padded().to(model.device)),
+        "classifier": model.aspects.classifier_shares(model.classifier(encode(model, corpus))),
     }
+    found = {}
+    for name, score in scores.items():
+        right = sum(int(truth[:, at].gather(1, score[:, at].argmax(1, True).cpu()).sum()) for at in model.aspects.spans)
+        found[f"{name}_accuracy"] = round(100 * right / max(int(truth.sum()), 1), 1)
+    return found
 
 
 @torch.no_grad()
-def calibrate(model: Model, corpus: Corpus) -> dict[str, float]:
-    """For each plain method, the least multiplier whose texts mostly convince the critic, or else the best."""
-    autoencoder, count = model.autoencoder, len(model.config.styles)
-    targets, rows = ((corpus.styles + 1) % count).sort()
-    z = autoencoder.encode_tokens(corpus.padded(rows))
-    groups = z.split(targets.bincount(minlength=count).tolist())
-    chosen = {}
-    for method in MOVES:
-        step = torch.cat([moves.direction(model, group, method, style) for style, group in enumerate(groups)])
-        best = -1.0
-        for multiplier in _MULTIPLIERS:
-            tokens = pad(unpad(*autoencoder.decode_tokens(z + multiplier * step))).to(model.device)
-            accuracy = (model.critic(tokens).argmax(1).cpu() == targets).float().mean().item()
-            if accuracy > best:
-                best, chosen[method] = accuracy, multiplier
-            if accuracy >= _WANTED_ACCURACY:
-                break
-    return chosen
+def calibrate_styles(model: StyleModel, corpus: Corpus) -> dict[str, float]:
+    """For each method, the least multiplier whose texts mostly convince the critic, or else the best."""
+    aspects, z = model.aspects, encode(model, corpus)
+    # Each sentence is sent toward one style that it does not have, if possible of an aspect that it speaks of.
+    stated, shares = corpus.labels[:, aspects.aspect_of] >= 0, aspects.stated_shares(corpus.labels)
+    targets = torch.multinomial(stated * (shares < 0.5) + 1e-6, 1)[:, 0]
+    groups = [(Aim(aspects.aspect_of[style], style), z[targets == style]) for style in targets.unique().tolist()]
+
+    def accuracy(method: str, multiplier: float) -> float:
+        moved = torch.cat([moves.move(model, own, method, [aim], multiplier) for aim, own in groups])
+        odds = model.style_odds(model.decode(moved)).cpu()
+        return (odds.gather(1, targets.sort().values[:, None]) > 0).float().mean().item()
+
+    chosen = {method: _least_multiplier(lambda multiplier: accuracy(method, multiplier)) for method in MOVES}
+    return chosen | {"auto": chosen["fgim" if model.config.wang else "offset"]}
+
+
+def _least_multiplier(accuracy: Callable[[float], float]) -> float:
+    best = -1.0, 1.0
+    for high in (2.0**power for power in range(-1, _DOUBLINGS)):
+        if (found := accuracy(high)) >= _WANTED_ACCURACY:
+            low = high / 2
+            for _ in range(_HALVINGS):
+                middle = math.sqrt(low * high)
+                low, high = (low, middle) if accuracy(middle) >= _WANTED_ACCURACY else (middle, high)
+            return round(high, 3)
+        if found > best[0]:
+            best = found, high
+        elif high > 4:  # the texts are only getting worse
+            break
+    return best[1]
+
+
+@torch.no_grad()
+def calibrate_guided_decoding(model: PairModel, sources: Corpus, targets: Corpus) -> None:
+    """Set the multiplier and the edit cost whose texts have the best SARI plus half their BLEU.
+
+    SARI alone would reward deleting ever more.
+    """
+    forms, z = [word_forms(text) for text in sources.texts()], encode(model, sources)
+    given, wanted = [" ".join(words) for words in forms], [" ".join(word_forms(text)) for text in targets.texts()]
+
+    def score(setting: tuple[float, float]) -> float:
+        found = guided_decode(model, forms, z, model.move(z, "auto", setting[0]), setting[1], 4)
+        outputs = [" ".join(words) for words in found]
+        sari = mean(map(sentence_sari, given, outputs, zip(wanted)))
+        return sari + bleu(outputs, [wanted], tokenize="none")[0] / 2
+
+    best = max(itertools.product(_PAIR_MULTIPLIERS, _EDIT_COSTS), key=score)
+    model.config.multipliers["auto"], model.config.edit_cost = best

@@ -1,5 +1,6 @@
 """The checkpoint folder of a run, inside its output folder."""
 
+import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +15,17 @@ from emb2emb_fast.text.files import atomic_write
 _CHECKPOINTS = ".checkpoints"
 
 
+def check_vacant(out: Path | None, overwrite: bool) -> None:
+    if out is not None and holds_model(out) and not overwrite:
+        raise InputError(f"{out} already holds a model; pass --overwrite to replace it")
+
+
+def scratch_folder(out: Path | None) -> Path | None:
+    """Where the corpus is kept while it trains: on the output's disk, since the system's may be small or in memory."""
+    nearest = next((path for path in ([out, *out.absolute().parents] if out else []) if path.is_dir()), None)
+    return nearest if nearest and os.access(nearest, os.W_OK) else None
+
+
 @contextmanager
 def workspace(out: Path | None, identity: str, overwrite: bool) -> Iterator[Path | None]:
     """Yield the folder for checkpoints, and remove it once the run has ended well.
@@ -23,8 +35,7 @@ def workspace(out: Path | None, identity: str, overwrite: bool) -> Iterator[Path
     if out is None:
         yield None
         return
-    if holds_model(out) and not overwrite:
-        raise InputError(f"{out} already holds a model; pass --overwrite to replace it")
+    check_vacant(out, overwrite)
     folder = out / _CHECKPOINTS
     try:
         folder.mkdir(parents=True, exist_ok=True)

@@ -9,7 +9,9 @@ from emb2emb_fast.errors import InputError
 
 
 def add_goal_flags(parser: ArgumentParser) -> None:
-    parser.add_argument("--to", metavar="STYLE", help="the style to rewrite into")
+    parser.add_argument(
+        "--to", action="append", metavar="STYLE", help="a style, a number between two styles, or ASPECT=VALUE for each"
+    )
     parser.add_argument("--method", default="auto", help="auto (default), offset, mean-offset, fgim or offset+fgim")
     flags.add_model_flags(parser)
 
@@ -29,10 +31,11 @@ def run(options: Namespace) -> None:
     if options.texts and options.input:
         raise InputError("give either texts or --input, not both")
     tally = ef.rewrite_file(
-        ef.Rewriter.load(options.model, options.device),
+        ef.Rewriter.load(options.model, flags.device(options)),
         options.texts or (None if options.input == "-" else options.input),
         None if options.output == "-" else options.output,
         as_json=options.json,
+        distributed=flags.distributed(),
         progress=sys.stderr.isatty() and not (sys.stdout.isatty() and options.output is None),
         **flags.chosen(options, "column", "encoding", "format", "to", "method", "strength", "beam"),
     )

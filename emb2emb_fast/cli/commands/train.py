@@ -2,29 +2,97 @@
 
 import time
 from argparse import ArgumentParser, Namespace
+from itertools import chain
+from pathlib import Path
 
 import emb2emb_fast as ef
 from emb2emb_fast.cli import flags
+from emb2emb_fast.errors import InputError
+
+_SETTINGS = (
+    *(
+        "no_label",
+        "unstated",
+        "autoencoder",
+        "preset",
+        "label_free",
+        "plain",
+        "cell",
+        "layers",
+        "latent_size",
+        "system",
+    ),
+    *("mapping", "mapping_layers", "style_weight", "adversarial_weight", "seed", "overwrite"),
+)
 
 
 def add_flags(parser: ArgumentParser) -> None:
-    parser.add_argument("files", nargs="+", type=flags.named_file, metavar="STYLE=FILE")
+    data = parser.add_argument_group("what to learn from")
+    data.add_argument("files", nargs="*", type=flags.named_file, metavar="STYLE=FILE", help="examples of each style")
+    data.add_argument("--table", metavar="FILE", help="a table with a text column and label columns")
+    data.add_argument("--label", action="append", metavar="COLUMN", help="a label column of the table; may be repeated")
+    data.add_argument(
+        "--no-label", action="append", metavar="VALUE", help='counts as empty (default: "no majority", n/a)'
+    )
+    data.add_argument("--unstated", action="append", metavar="VALUE", help="the text does not say (default: unknown)")
+    data.add_argument("--pairs", nargs=2, metavar=("SOURCES", "TARGETS"), help="two files, line for line")
+    data.add_argument("--unlabelled", action="append", default=[], metavar="FILE", help="more text for the autoencoder")
+
     parser.add_argument("--out", required=True, metavar="DIR", help="the model folder; a killed run resumes from it")
     parser.add_argument("--minutes", type=float, metavar="N", help="a time budget for the whole run")
-    parser.add_argument("--autoencoder", metavar="DIR", help='reuse the autoencoder of a model folder, or of "bundled"')
-    parser.add_argument("--preset", default="auto", help="auto (default: sized to the corpus), small, standard or paper")
-    parser.add_argument("--label-free", action="store_true", help="never show the autoencoder the styles")
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--seed", type=int)
     parser.add_argument("--device", help="a torch device (default: cpu)")
     parser.add_argument("--overwrite", action="store_true", help="replace the model or unfinished run in --out")
     parser.add_argument("--quiet", action="store_true", help="show no progress")
     flags.add_file_flags(parser)
 
+    model = parser.add_argument_group("the autoencoder")
+    model.add_argument(
+        "--autoencoder", metavar="DIR", help='reuse that of a model folder or of "bundled", or tune hf:NAME'
+    )
+    model.add_argument("--preset", help="auto (default: sized to the corpus), small, standard, paper or wang")
+    model.add_argument("--label-free", action="store_true", help="never show it the styles")
+    model.add_argument("--plain", action="store_true", help="the papers' methods alone, without blank and fill")
+    model.add_argument("--cell", help="lstm or gru; for the wang preset, gru adds one before the sum")
+    model.add_argument("--layers", type=int, metavar="N")
+    model.add_argument("--latent-size", type=int, metavar="N")
+
+    mapping = parser.add_argument_group("the mapping")
+    mapping.add_argument(
+        "--system", help="for pairs: emb2emb (default), s2s-scratch, s2s-pretrain, s2s-mlp or s2s-freeze"
+    )
+    mapping.add_argument("--mapping", help="offsetnet (default), mlp or resnet")
+    mapping.add_argument("--mapping-layers", type=int, metavar="N")
+    mapping.add_argument(
+        "--style-weight", type=float, metavar="W", help="the classifier's share of its loss (default: 0.5)"
+    )
+    mapping.add_argument("--adversarial-weight", type=float, metavar="W", help="default: 0.008, and for pairs 0.032")
+
 
 def run(options: Namespace) -> None:
-    styles, train, minutes = flags.read_styles(options.files, options), ef.train, options.minutes
-    if minutes is not None and minutes > 0:  # reading the files and importing torch count too
+    if not (options.files or options.table or options.pairs or options.unlabelled):
+        raise InputError("give STYLE=FILE for each style, or --table, --pairs or --unlabelled")
+    if bool(options.table) != bool(options.label):
+        raise InputError("--table and --label go together: name each label column with --label")
+    reading = flags.chosen(options, "column", "encoding", "format")
+
+    def stream(*paths: str | Path) -> chain[str]:
+        return chain.from_iterable(ef.stream_texts(path, **reading) for path in paths)
+
+    train, minutes = ef.train, options.minutes
+    if minutes is not None and minutes > 0:  # importing torch counts too
         minutes = max(minutes - (time.monotonic() - options.started) / 60, minutes / 2)
-    settings = flags.chosen(options, "autoencoder", "preset", "label_free", "seed", "device", "overwrite")
-    train(styles, options.out, minutes=minutes, progress=not options.quiet, **settings)
-    print(options.out)
+    train(
+        {style: stream(*paths) for style, paths in flags.by_style(options.files).items()} or None,
+        options.out,
+        table=options.table and ef.read_table(options.table, options.label, **reading),
+        pairs=options.pairs and [stream(path) for path in options.pairs],
+        unlabelled=stream(*options.unlabelled),
+        minutes=minutes,
+        device=flags.device(options),
+        distributed=flags.distributed(),
+        progress=not options.quiet,
+        **{name: value for name, value in flags.chosen(options, *_SETTINGS).items() if value is not None},
+    )
+    if flags.leads():
+        print(options.out)

@@ -8,11 +8,12 @@ from torch.nn import functional as F
 
 from emb2emb_fast.ops.beam_search import beam_search
 from emb2emb_fast.ops.reference.beam_search import Blanks
+from emb2emb_fast.rewriting.aspects import Aim
 from emb2emb_fast.rewriting.editing.drafts import Drafts, best_of_each
 from emb2emb_fast.rewriting.editing.lexicon import Lexicon
 from emb2emb_fast.rewriting.editing.scoring import Scorer
 from emb2emb_fast.rewriting.editing.settings import Settings
-from emb2emb_fast.rewriting.model import Model
+from emb2emb_fast.rewriting.style_model import StyleModel
 from emb2emb_fast.text.tokenizer import MASK, PAD, START
 
 
@@ -48,11 +49,13 @@ def choose_spans(drafts: Drafts, odds: Tensor, lexicon: Lexicon, scorer: Scorer,
 
 
 def fill_spans(
-    drafts: Drafts, spans: Spans, model: Model, lexicon: Lexicon, style: int, settings: Settings
+    drafts: Drafts, spans: Spans, model: StyleModel, lexicon: Lexicon, aim: Aim, settings: Settings
 ) -> tuple[Drafts, Tensor]:
     """New drafts, and the decoder's log probability of each one's fill."""
     autoencoder, tokens = model.autoencoder, lexicon.tokens(spans.blank(drafts))
-    z = model.move_for_filling(autoencoder.encode_tokens(tokens), style, settings.offset_scale)
+    z = model.move_for_filling(
+        autoencoder.encode_tokens(tokens), aim.style, settings.offset_scale * (2 * aim.level - 1)
+    )
     closers = lexicon.first_tokens(drafts.words[spans.rows, spans.stop])
     blanks = Blanks(tokens, (tokens == MASK).byte().argmax(1), closers, model.writable)
     found = beam_search(

@@ -6,10 +6,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from emb2emb_fast.rewriting.aspects import Aim
 from emb2emb_fast.rewriting.editing.drafts import Drafts
 from emb2emb_fast.rewriting.editing.lexicon import Lexicon
 from emb2emb_fast.rewriting.editing.settings import Settings
-from emb2emb_fast.rewriting.model import Model
+from emb2emb_fast.rewriting.style_model import StyleModel
 from emb2emb_fast.text.tokenizer import END
 
 _FUNCTION_WORD_SURPRISAL = 4.0  # words commoner than this carry no content
@@ -27,8 +28,8 @@ class Appraisal(NamedTuple):
 class Scorer:
     """One strong word can carry the critic ("great and rude"), so it also reads each word and each stretch alone."""
 
-    def __init__(self, model: Model, lexicon: Lexicon, style: int, settings: Settings) -> None:
-        self._model, self._lexicon, self._style, self._settings = model, lexicon, style, settings
+    def __init__(self, model: StyleModel, lexicon: Lexicon, aim: Aim, settings: Settings) -> None:
+        self._model, self._lexicon, self._aim, self._settings = model, lexicon, aim, settings
         ids = torch.arange(len(lexicon), device=model.device)
         self._is_new = ids < lexicon.first_source_id
         movable = torch.cat([model.writable, ids[~self._is_new & ~lexicon.fixed]])
@@ -41,17 +42,22 @@ class Scorer:
             settings.removal_cost * lexicon.surprisal + settings.content_cost * content
         ) * ~self._is_new
         self._source_lengths = lexicon.sources.lengths()
+        self._held = [style for style, aspect in enumerate(model.aspects.aspect_of) if aspect != aim.aspect]
+        self._held_shares = self._all_odds(lexicon.sources.words)[:, self._held].sigmoid()
 
     def odds(self, words: Tensor) -> Tensor:
-        return self._model.critic(self._lexicon.tokens(words))[:, self._style].float()
+        return self._aim.merit(self._all_odds(words))
 
     def glance(self, drafts: Drafts) -> Appraisal:
         """The part of the value that is cheap to find."""
         settings, words = self._settings, drafts.words
-        odds, leftover = self.odds(words), self.opposition[words].sum(1)
+        all_odds, leftover = self._all_odds(words), self.opposition[words].sum(1)
+        odds = self._aim.merit(all_odds)
+        drift = (all_odds[:, self._held].sigmoid() - self._held_shares[drafts.owners]).abs().sum(1) / 2
         value = (
             settings.style_weight * (settings.style_cap - F.softplus(settings.style_cap - odds, beta=0.7))
             - settings.leftover_cost * leftover
+            - settings.drift_cost * drift
             - settings.edit_cost * self._changed_ngrams(drafts)
             - settings.echo_cost * self._echoes(words)
             + self._worth_keeping[words].sum(1)
@@ -61,13 +67,16 @@ class Scorer:
     def read(self, drafts: Drafts, glance: Appraisal) -> Appraisal:
         """Adds fluency, and the stretch of text that leans furthest the wrong way."""
         settings, words, tokens = self._settings, drafts.words, self._lexicon.tokens(drafts.words)
-        fluency = self._model.language_model.log_probabilities(tokens, self._style).sum(1)
+        fluency = self._model.language_model.log_probabilities(tokens, self._aim.style).sum(1)
         credit = settings.addition_credit * (self._lexicon.surprisal[words] * self._is_new[words]).sum(1)
-        worst = self._model.critic.stretches(tokens)[:, :, self._style].amin(1)
+        worst = self._model.critic.stretches(tokens)[:, :, self._aim.style].amin(1)
         stretch = settings.stretch_weight * (-worst - settings.neutral_stretch).relu()
         return Appraisal(
             glance.value + fluency + credit - settings.leftover_cost * stretch, glance.odds, glance.leftover + stretch
         )
+
+    def _all_odds(self, words: Tensor) -> Tensor:
+        return self._model.critic(self._lexicon.tokens(words)).float()
 
     def _changed_ngrams(self, drafts: Drafts) -> Tensor:
         """A source's words have consecutive ids, so an n-gram that survived is a run of them."""

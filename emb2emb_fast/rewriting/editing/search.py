@@ -4,19 +4,20 @@ from collections.abc import Sequence
 
 import torch
 
+from emb2emb_fast.rewriting.aspects import Aim
 from emb2emb_fast.rewriting.editing.drafts import best_of_each, join
 from emb2emb_fast.rewriting.editing.lexicon import Lexicon, Source
 from emb2emb_fast.rewriting.editing.proposals import choose_spans, fill_spans
 from emb2emb_fast.rewriting.editing.scoring import Scorer
 from emb2emb_fast.rewriting.editing.settings import Settings
-from emb2emb_fast.rewriting.model import Model
+from emb2emb_fast.rewriting.style_model import StyleModel
 
 
 @torch.no_grad()
-def edit(model: Model, sources: Sequence[Source], style: int, settings: Settings) -> list[list[str]]:
-    """Each source's best version in `style`, as word forms. One that allows no edit comes back as it is."""
+def edit(model: StyleModel, sources: Sequence[Source], aim: Aim, settings: Settings) -> list[list[str]]:
+    """Each source's best version for `aim`, as word forms. One that allows no edit comes back as it is."""
     lexicon = Lexicon(model, sources)
-    scorer = Scorer(model, lexicon, style, settings)
+    scorer = Scorer(model, lexicon, aim, settings)
     best = drafts = lexicon.sources
     odds, seen = scorer.odds(drafts.words), lexicon.identities(drafts)
     best_values = torch.full_like(odds, -torch.inf)
@@ -25,7 +26,7 @@ def edit(model: Model, sources: Sequence[Source], style: int, settings: Settings
         if not len(drafts.owners):
             break
         spans = choose_spans(drafts, odds, lexicon, scorer, settings)
-        drafts, fill_scores = fill_spans(drafts, spans, model, lexicon, style, settings)
+        drafts, fill_scores = fill_spans(drafts, spans, model, lexicon, aim, settings)
         identities = lexicon.identities(drafts)
         fresh = best_of_each(identities, fill_scores, 1)
         fresh = fresh[~torch.isin(identities[fresh], seen) & (drafts.lengths()[fresh] > 1)]

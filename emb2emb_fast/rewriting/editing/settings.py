@@ -27,6 +27,7 @@ class Settings:
     removal_cost: float = 0.75  # times a removed word's surprisal, so that dropping a rare word buys no fluency
     content_cost: float = 0.7  # more for a rare word that leans neither way: it is what the text is about
     addition_credit: float = 0.4  # times a new word's surprisal, or common words would always win
+    drift_cost: float = 12.0  # for each other aspect whose probability moves all the way
     echo_cost: float = 1.5
     leftover_cost: float = 2.0
     neutral_lean: float = 1.0  # a word may lean this far against the target for free

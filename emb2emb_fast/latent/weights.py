@@ -1,0 +1,43 @@
+"""Filling a module with stored weights, when the sizes that it is built from cannot be trusted."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+
+from emb2emb_fast.errors import InputError
+from emb2emb_fast.ops.checks import check_shape
+
+_Module = TypeVar("_Module", bound=nn.Module)
+_DRAWS = {"normal_", "uniform_", "kaiming_uniform_", "mul_"}
+
+
+class _NoDraws(TorchFunctionMode):
+    """Skips random initialisation, which is slow and would use up numbers that the caller may count on."""
+
+    def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if getattr(func, "__name__", "") in _DRAWS:
+            return args[0] if args else kwargs["tensor"]
+        return func(*args, **kwargs or {})
+
+
+def distinct_weights(module: nn.Module) -> dict[str, Tensor]:
+    """The state dict, with a tied weight under its first name alone."""
+    first = {id(tensor): (name, tensor) for name, tensor in reversed(module.state_dict(keep_vars=True).items())}
+    return dict(first.values())
+
+
+def load_checked(build: Callable[[], _Module], tensors: Mapping[str, Tensor]) -> _Module:
+    """The module is first built without memory, so it can ask for none that it has no weights for."""
+    with _NoDraws():
+        with torch.device("meta"):
+            wanted = distinct_weights(build())
+        for name, weight in wanted.items():
+            check_shape(name, tensors[name], *weight.shape)
+        if spare := tensors.keys() - wanted.keys():
+            raise InputError(f"there is no place for the weight {min(spare)}")
+        module = build().float()
+    module.load_state_dict(tensors, strict=False)
+    return module

@@ -1,0 +1,58 @@
+"""One stage's checkpoint: its weights, its optimizer's moments, and how far it has come."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import safetensors
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+
+from emb2emb_fast.latent.weights import distinct_weights
+from emb2emb_fast.text.files import atomic_write
+
+
+@dataclass
+class Position:
+    seconds: float | None  # the stage's allowance
+    elapsed: float = 0.0
+    step: int = 0
+    epochs: float = 0.0
+    finished: bool = False
+    run_clock: float = 0.0
+
+
+Checkpoint = tuple[Position, dict[str, Tensor]]
+
+
+def write_checkpoint(path: Path, module: nn.Module, optimizer: torch.optim.Optimizer, position: Position) -> None:
+    tensors = {f"module.{key}": value for key, value in distinct_weights(module).items()}
+    for number, state in optimizer.state_dict()["state"].items():
+        tensors |= {f"optimizer.{number}.{key}": value for key, value in state.items()}
+    tensors = {key: value.detach().cpu().contiguous() for key, value in tensors.items()}
+    with atomic_write(path) as file:
+        file.write(safetensors.torch.save(tensors, {"position": json.dumps(asdict(position))}))
+
+
+def read_checkpoint(path: Path) -> Checkpoint | None:
+    if not path.exists():
+        return None
+    with safetensors.safe_open(path, "pt") as file:
+        tensors = {key: file.get_tensor(key).clone() for key in file.keys()}  # noqa: SIM118 (not a dict)
+        return Position(**json.loads(file.metadata()["position"])), tensors
+
+
+def restore(checkpoint: Checkpoint, module: nn.Module, optimizer: torch.optim.Optimizer) -> Position:
+    weights: dict[str, Tensor] = {}
+    moments: dict[int, dict[str, Tensor]] = {}
+    for key, tensor in checkpoint[1].items():
+        owner, rest = key.split(".", 1)
+        if owner == "module":
+            weights[rest] = tensor
+        else:
+            number, field = rest.split(".")
+            moments.setdefault(int(number), {})[field] = tensor
+    module.load_state_dict(weights, strict=False)  # a tied weight is stored once
+    optimizer.load_state_dict(optimizer.state_dict() | {"state": moments})
+    return checkpoint[0]
