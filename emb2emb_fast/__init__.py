@@ -18,11 +18,14 @@ _EXPORTS = {
     "Judge": "evaluation.judges",
     "MLP": "latent.mappings",
     "NeuralJudge": "evaluation.judges",
+    "NeuralLanguageModel": "evaluation.perplexity",
     "NgramJudge": "evaluation.judges",
+    "NgramLanguageModel": "evaluation.perplexity",
     "OffsetNet": "latent.mappings",
     "ResNet": "latent.mappings",
     "Rewrite": "rewriting.results",
     "Rewriter": "rewriting.rewriter",
+    "compare": "evaluation.scores",
     "cosine_loss": "ops.cosine_loss",
     "evaluate": "evaluation.scores",
     "info": "rewriting.info",
@@ -43,6 +46,9 @@ if TYPE_CHECKING:
     from emb2emb_fast.evaluation.judges import Judge as Judge
     from emb2emb_fast.evaluation.judges import NeuralJudge as NeuralJudge
     from emb2emb_fast.evaluation.judges import NgramJudge as NgramJudge
+    from emb2emb_fast.evaluation.perplexity import NeuralLanguageModel as NeuralLanguageModel
+    from emb2emb_fast.evaluation.perplexity import NgramLanguageModel as NgramLanguageModel
+    from emb2emb_fast.evaluation.scores import compare as compare
     from emb2emb_fast.evaluation.scores import evaluate as evaluate
     from emb2emb_fast.latent.fgim import FGIM as FGIM
     from emb2emb_fast.latent.losses import CosineLoss as CosineLoss

@@ -1,1 +1,1 @@
-"""BLEU, accuracy and perplexity. Nothing here knows of the models that rewrite."""
+"""BLEU, SARI, accuracy and perplexity. Nothing here knows of the models that rewrite."""

@@ -1,21 +1,19 @@
-"""Score rewrites, beside the score for copying the source."""
+"""Score rewrites side by side, with the score for copying the source."""
 
 import json
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
 from typing import Any
 
 import emb2emb_fast as ef
 from emb2emb_fast.cli import flags
 from emb2emb_fast.errors import InputError
+from emb2emb_fast.evaluation.tables import markdown
 
-_SCORES = {"accuracy": "accuracy", "self_bleu": "self-BLEU", "bleu": "BLEU", "perplexity": "perplexity"}
 
-
-def add_flags(parser: ArgumentParser) -> None:
+def add_scoring_flags(parser: ArgumentParser) -> None:
     parser.add_argument("--source", required=True, metavar="FILE")
-    parser.add_argument("--output", required=True, metavar="FILE", help="the rewrites, line for line")
-    parser.add_argument("--reference", action="append", default=[], metavar="FILE", help="may be repeated")
-    parser.add_argument("--to", metavar="STYLE", help="the style that the rewrites aim for")
+    parser.add_argument("--reference", action="extend", nargs="+", default=[], metavar="FILE", help="line for line")
     parser.add_argument(
         "--judge",
         action="extend",
@@ -23,14 +21,31 @@ def add_flags(parser: ArgumentParser) -> None:
         metavar="STYLE=FILE",
         help="examples of each style to train an n-gram judge on, or the name of one Hugging Face classifier",
     )
-    parser.add_argument("--language-model", metavar="NAME", help="a Hugging Face model, for perplexity")
     parser.add_argument("--tokenize", default="13a", help='sacrebleu\'s tokenizer; "none" for tokenized text')
     parser.add_argument("--lowercase", action="store_true", help="ignore case in BLEU")
-    parser.add_argument("--json", action="store_true")
     flags.add_file_flags(parser)
 
 
-def run(options: Namespace) -> None:
+def add_flags(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--output", action="extend", nargs="+", required=True, metavar="FILE", help="each system's rewrites"
+    )
+    parser.add_argument("--to", metavar="STYLE", help="the style that the rewrites aim for")
+    add_scoring_flags(parser)
+    parser.add_argument(
+        "--language-model",
+        action="extend",
+        nargs="+",
+        metavar="FILE",
+        help="for perplexity: text to train an n-gram model on, or the name of one Hugging Face model",
+    )
+    parser.add_argument(
+        "--bootstrap", type=int, default=1000, metavar="N", help="resamples for the 95%% intervals; 0 for none"
+    )
+    parser.add_argument("--json", action="store_true")
+
+
+def read_scoring(options: Namespace) -> dict[str, Any]:
     judge = None
     if options.judge and all("=" in item for item in options.judge):
         judge = flags.read_styles(map(flags.named_file, options.judge), options)
@@ -38,19 +53,23 @@ def run(options: Namespace) -> None:
         if len(options.judge) > 1:
             raise InputError("--judge takes STYLE=FILE for each style, or the name of one Hugging Face classifier")
         judge = options.judge[0]
-    scores = ef.evaluate(
+    references = [flags.read(path, options) for path in options.reference]
+    return {"references": references, "judge": judge, **flags.chosen(options, "to", "tokenize", "lowercase")}
+
+
+def run(options: Namespace) -> None:
+    if names := options.language_model:
+        is_text = len(names) > 1 or Path(names[0]).is_file()
+        names = [text for path in names for text in flags.read(path, options)] if is_text else names[0]
+    scores = ef.compare(
         flags.read(options.source, options),
-        flags.read(options.output, options),
-        [flags.read(path, options) for path in options.reference],
-        judge,
-        **flags.chosen(options, "to", "language_model", "tokenize", "lowercase"),
+        {path: flags.read(path, options) for path in options.output},
+        **read_scoring(options),
+        language_model=names,
+        bootstrap=options.bootstrap,
     )
-    print(json.dumps(scores) if options.json else score_table(scores))
-
-
-def score_table(scores: dict[str, Any]) -> str:
-    keys = [key for key in _SCORES if key in scores]
-    lines = [" " * 8 + "".join(f"{_SCORES[key]:>12}" for key in keys)]
-    for name, row in ("output", scores), ("copy", scores["copy"]):
-        lines.append(f"{name:8}" + "".join(f"{row[key]:12.2f}" for key in keys))
-    return "\n".join([*lines, f"{scores['count']} texts; BLEU signature {scores['bleu_signature']}"])
+    if options.json:  # the first output's scores also stand at the top
+        print(json.dumps(scores["outputs"][options.output[0]] | scores))
+        return
+    print(markdown(scores["outputs"] | {"(copy)": scores["copy"]}, digits=2))
+    print(f"{scores['count']} texts; BLEU signature {scores['bleu_signature']}")
