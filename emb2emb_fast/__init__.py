@@ -32,8 +32,10 @@ _EXPORTS = {
     "instruction_sets": "ops.backends",
     "read_table": "text.records",
     "read_texts": "text.records",
+    "reproduce": "experiments.reproduce",
     "rewrite_file": "rewriting.streaming",
     "stream_texts": "text.records",
+    "sweep": "experiments.sweep",
     "train": "training.pipeline",
     "use_backend": "ops.backends",
 }
@@ -50,6 +52,8 @@ if TYPE_CHECKING:
     from emb2emb_fast.evaluation.perplexity import NgramLanguageModel as NgramLanguageModel
     from emb2emb_fast.evaluation.scores import compare as compare
     from emb2emb_fast.evaluation.scores import evaluate as evaluate
+    from emb2emb_fast.experiments.reproduce import reproduce as reproduce
+    from emb2emb_fast.experiments.sweep import sweep as sweep
     from emb2emb_fast.latent.fgim import FGIM as FGIM
     from emb2emb_fast.latent.losses import CosineLoss as CosineLoss
     from emb2emb_fast.latent.mappings import MLP as MLP

@@ -1,6 +1,6 @@
 """Rows of scores as a table, which reads well in a terminal and is Markdown."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 _HEADINGS = {
@@ -11,6 +11,16 @@ _HEADINGS = {
     "sari_sentence": "Sentence SARI",
     "perplexity": "Perplexity",
 }
+
+
+def curve_rows(curves: Mapping[str, Sequence[Mapping[str, Any]]], only: float | None = None) -> dict[str, Any]:
+    """A row for each point of a sweep, or `only` for those at one strength."""
+    return {
+        f"{method}, strength {point['strength']:g}": {key: point[key] for key in point if key != "strength"}
+        for method, points in curves.items()
+        for point in points
+        if only in (None, point["strength"])
+    }
 
 
 def cells(rows: Mapping[str, Mapping[str, Any]], digits: int) -> list[list[str]]:

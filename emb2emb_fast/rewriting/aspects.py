@@ -41,7 +41,7 @@ class Aim(NamedTuple):
     level: float = 1.0  # the probability wanted of that style
 
     def merit(self, odds: Tensor) -> Tensor:
-        """From the critic's log-odds [..., S], the style's own; for a graded aim, a peak of like height at its level."""
+        """From the critic's log-odds [..., S], the style's own; for a graded aim, a like peak at its level."""
         own = odds[..., self.style]
         return own if self.level == 1 else 7 - 5 * (own - math.log(self.level / (1 - self.level))).abs()
 

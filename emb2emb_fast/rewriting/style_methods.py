@@ -78,7 +78,7 @@ def _run(
         return
     z = model.encode([part.text for part in parts])
     if method == "auto":
-        versions = _climb(model, z, aims, strength, beam)
+        versions = _climb(model, z, [len(part.forms) for part in parts], aims, strength, beam)
     else:
         versions = model.decode(moves.move(model, z, method, aims, strength * model.config.multipliers[method]), beam)
     for part, words in zip(parts, versions, strict=True):
@@ -90,7 +90,9 @@ def _source(model: StyleModel, part: Part) -> Source:
     return Source(part.forms, fixed, sealed_gaps(part.passage.words, fixed))
 
 
-def _climb(model: StyleModel, z: Tensor, aims: Sequence[Aim], strength: float, beam: int) -> list[list[str]]:
+def _climb(
+    model: StyleModel, z: Tensor, lengths: list[int], aims: Sequence[Aim], strength: float, beam: int
+) -> list[list[str]]:
     """Where blanks cannot be filled: the weakest move whose text convinces the critic, or else the best."""
     method = "fgim" if model.config.wang else "offset"
     versions: list[list[str]] = [[] for _ in z]
@@ -99,7 +101,7 @@ def _climb(model: StyleModel, z: Tensor, aims: Sequence[Aim], strength: float, b
         tried = model.decode(
             moves.move(model, z[left], method, aims, rung * strength * model.config.multipliers["auto"]), beam
         )
-        odds = model.style_odds(tried).cpu()
+        odds = model.odds_of_decoded(tried, [lengths[row] for row in left.tolist()])
         merit = torch.stack([aim.merit(odds) for aim in aims]).amin(0)
         for at in (merit > best[left]).nonzero()[:, 0].tolist():
             versions[left[at]], best[left[at]] = tried[at], merit[at]

@@ -61,6 +61,11 @@ class StyleModel(Model):
         shared = self.fill_offsets.weight[self.aspects.spans[self.aspects.aspect_of[style]]].mean(0)
         return z + shared + scale * (self.fill_offsets.weight[style] - shared)
 
+    def odds_of_decoded(self, passages: Sequence[Sequence[str]], source_lengths: Sequence[int]) -> Tensor:
+        """As `style_odds`, on the CPU. A decoder that fell silent or into a loop convinces nobody."""
+        sound = [0 < len(words) <= 1.5 * own + 4 for words, own in zip(passages, source_lengths, strict=True)]
+        return self.style_odds(passages).cpu().where(torch.tensor(sound)[:, None], -torch.inf)
+
     def style_odds(self, passages: Sequence[Sequence[str]]) -> Tensor:
         """The critic's log-odds [N, S] that each passage has each style."""
         return self.critic(self.tokens([[word.lower() for word in words] for words in passages]))

@@ -14,6 +14,14 @@ from emb2emb_fast.errors import InputError
 PathLike = str | os.PathLike[str]
 
 
+def make_folder(path: PathLike) -> Path:
+    try:
+        Path(path).mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot make the folder {path}: {error.strerror}") from error
+    return Path(path)
+
+
 @contextmanager
 def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
     """Write beside `path`, and take its place only once all is on disk. It keeps its permissions and links.

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from emb2emb_fast.autoencoders.base import AutoencoderModule
 from emb2emb_fast.autoencoders.huggingface import HuggingFaceAutoencoder
 from emb2emb_fast.autoencoders.lstm import LSTMAutoencoder
 from emb2emb_fast.autoencoders.tokens import TokenAutoencoder
@@ -24,6 +25,7 @@ from emb2emb_fast.training.text_models import draw_styles
 # The rest of the masked sentences come with no style, so that the decoder also works without one.
 _TOLD_SHARE = 0.85
 _TUNING_STEPS, _TUNING_TOKENS = 2000, 300
+_WORTH_CASTING = 1_500_000  # parameters; a smaller network gains less than the casts cost
 
 
 def decoding_loss(model: TokenAutoencoder, z: Tensor, tokens: Tensor, recipe: Recipe) -> Tensor:
@@ -34,16 +36,20 @@ def decoding_loss(model: TokenAutoencoder, z: Tensor, tokens: Tensor, recipe: Re
     return F.cross_entropy(logits, columns, label_smoothing=recipe.label_smoothing)
 
 
-def in_half_precision(loss: Callable[[Tensor], Tensor], device: torch.device) -> Callable[[Tensor], Tensor]:
-    """bfloat16, where a GPU's fast paths are in use."""
-    return torch.autocast("cuda", torch.bfloat16)(loss) if backends.uses_gpu_kernels(device) else loss
+def in_half_precision(loss: Callable[[Tensor], Tensor], model: AutoencoderModule) -> Callable[[Tensor], Tensor]:
+    """bfloat16 where a GPU's fast paths are in use, and on a processor that multiplies it natively."""
+    device = model.device
+    native = device.type == "cpu" and getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
+    if backends.uses_gpu_kernels(device) or (native and sum(map(torch.numel, model.parameters())) >= _WORTH_CASTING):
+        return torch.autocast(device.type, torch.bfloat16)(loss)
+    return loss
 
 
 def train_autoencoder(run: Run, model: Model, corpus: Corpus, recipe: Recipe, anchors: Tensor | None = None) -> None:
     """With the critic's `anchors` it is taught: the fill offsets learn with it, and masks fall on telling words."""
     autoencoder = model.autoencoder
     if isinstance(autoencoder, HuggingFaceAutoencoder):
-        _tune(run, autoencoder, corpus)
+        _tune(run, autoencoder, corpus, recipe.epochs)
     else:
         _denoise(run, model, corpus, recipe, anchors)
     if isinstance(autoencoder, LSTMAutoencoder) and autoencoder.config.feed_latent:
@@ -75,22 +81,22 @@ def _denoise(run: Run, model: Model, corpus: Corpus, recipe: Recipe, anchors: Te
 
     run.fit(
         "autoencoder",
-        in_half_precision(loss, model.device),
+        in_half_precision(loss, autoencoder),
         lambda: corpus.batches(recipe.batch_tokens),
         max(recipe.epochs, recipe.epochs_for(300, corpus)),
         dict.fromkeys([autoencoder] if taught is None else [autoencoder, taught.fill_offsets], recipe.learning_rate),
     )
 
 
-def _tune(run: Run, model: HuggingFaceAutoencoder, corpus: Corpus) -> None:
+def _tune(run: Run, model: HuggingFaceAutoencoder, corpus: Corpus, most: float) -> None:
     """The new bottleneck learns fast, and the pretrained network gently."""
-    epochs = min(_TUNING_STEPS * _TUNING_TOKENS / int(corpus.lengths.sum()), 30)
+    epochs = min(_TUNING_STEPS * _TUNING_TOKENS / int(corpus.lengths.sum()), most)
     bottleneck = nn.ParameterList(
         weight for name, weight in model.named_parameters() if not name.startswith("network.")
     )
     run.fit(
         "autoencoder",
-        in_half_precision(lambda rows: model.loss(corpus.texts(rows)), model.device),
+        in_half_precision(lambda rows: model.loss(corpus.texts(rows)), model),
         lambda: corpus.batches(_TUNING_TOKENS),
         epochs,
         {bottleneck: 2e-3, model.network: 5e-4},

@@ -1,6 +1,6 @@
 """The frozen encoder's vectors, computed once and kept on disk."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -26,12 +26,9 @@ def encode(model: Model, corpus: Corpus) -> Tensor:
 
 
 class Embeddings:
-    def __init__(self, model: Model, chunks: Iterable[Corpus], folder: Path | None) -> None:
-        def vectors() -> Iterator[bytes]:
-            return (encode(model, chunk).float().numpy(force=True).tobytes() for chunk in chunks)
-
-        self.device = model.device
-        self._z = mapped(vectors(), np.float32, folder).view(-1, model.autoencoder.latent_size)
+    def __init__(self, model: Model, batches: Iterable[Tensor], folder: Path | None) -> None:
+        self.device, vectors = model.device, (z.float().numpy(force=True).tobytes() for z in batches)
+        self._z = mapped(vectors, np.float32, folder).view(-1, model.autoencoder.latent_size)
         if self.device.type == "cuda" and self._z.nbytes < _GPU_SHARE * torch.cuda.mem_get_info(self.device)[0]:
             self._z = self._z.to(self.device)
 

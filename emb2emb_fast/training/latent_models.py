@@ -55,13 +55,13 @@ def train_classifier(run: Run, model: StyleModel, z: Embeddings, labels: Tensor,
         logits = model.classifier((x - mean) / spread + noise * torch.randn_like(x))
         return F.binary_cross_entropy_with_logits(logits, targets, weights)
 
-    steps, rates = _steps(len(z)), {model.classifier: recipe.classifier_rate}
+    steps = _steps(len(z))
     run.fit(
         "classifier",
         loss,
         lambda: _batches(torch.arange(len(z)), BATCH, steps).unbind(),
         max(6, _LEAST_STEPS / steps),
-        rates,
+        {model.classifier: recipe.classifier_rate},
         gather,
     )
     first: nn.Linear = model.classifier.requires_grad_(False)[0]  # type: ignore[assignment]
@@ -107,7 +107,9 @@ def style_mapping_loss(model: StyleModel, recipe: Recipe) -> Callable[[Tensor], 
     return loss
 
 
-def train_style_mappings(run: Run, model: StyleModel, z: Embeddings, labels: Tensor, recipe: Recipe) -> None:
+def train_style_mappings(
+    run: Run, model: StyleModel, z: Embeddings, labels: Tensor, recipe: Recipe, epochs: float = 2
+) -> None:
     """Each mapping learns from the vectors that have another style than its own."""
     pools = [(column >= 0.5).nonzero()[:, 0] for column in _others(model, labels).T]
     pools = [pool if len(pool) else torch.arange(len(z)) for pool in pools]
@@ -118,7 +120,7 @@ def train_style_mappings(run: Run, model: StyleModel, z: Embeddings, labels: Ten
         "mappings",
         style_mapping_loss(model, recipe),
         lambda: torch.stack([_batches(pool, size, steps) for pool in pools], 1).unbind(),
-        max(2, _LEAST_STEPS / steps),
+        max(epochs, _LEAST_STEPS / steps),
         {model.mappings: recipe.mapping_rate, model.discriminator: recipe.discriminator_rate},
         lambda rows: [z[rows]],
     )
@@ -136,7 +138,7 @@ def pair_mapping_loss(model: PairModel, recipe: Recipe) -> Callable[[Tensor, Ten
     return loss
 
 
-def train_pair_mapping(run: Run, model: PairModel, z: Embeddings, recipe: Recipe) -> Position:
+def train_pair_mapping(run: Run, model: PairModel, z: Embeddings, recipe: Recipe, epochs: float = 10) -> Position:
     """`z` holds each source's vector, and then its target's."""
     sides, steps = torch.arange(len(z)) % 2, _steps(len(z) // 2)
     model.mean_offset.copy_(z.mean(F.one_hot(sides).float()).diff(dim=0)[0])
@@ -145,7 +147,7 @@ def train_pair_mapping(run: Run, model: PairModel, z: Embeddings, recipe: Recipe
         "mapping",
         pair_mapping_loss(model, recipe),
         lambda: _batches(torch.arange(0, len(z), 2), BATCH, steps).unbind(),
-        max(10, 2 * _LEAST_STEPS / steps),
+        max(epochs, 2 * _LEAST_STEPS / steps),
         {model.mapping: recipe.mapping_rate, model.discriminator: recipe.discriminator_rate},
         lambda rows: [z[rows], z[rows + 1]],
     )

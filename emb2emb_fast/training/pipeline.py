@@ -38,6 +38,7 @@ def train(
     no_label: Sequence[str] = ("no majority", "n/a"),
     unstated: Sequence[str] = ("unknown",),
     minutes: float | None = None,
+    epochs: float | None = None,
     autoencoder: PathLike | Autoencoder | None = None,
     preset: str = "auto",
     label_free: bool = False,
@@ -62,9 +63,10 @@ def train(
     `pairs` (the sources and their targets), and also from `unlabelled` text. That alone trains an autoencoder.
     Each is read once, and may be a generator.
 
-    `minutes` is a budget for the whole call. `autoencoder` is a model folder or "bundled" to reuse one, "hf:NAME"
-    to tune a Hugging Face encoder-decoder, or any object with `encode` and `decode`. A run that was killed goes
-    on from its checkpoints in `out` when it is called again in the same way.
+    `minutes` is a budget for the whole call, and `epochs` limits the autoencoder's passes. `autoencoder` is a
+    model folder or "bundled" to reuse one, "hf:NAME" to tune a Hugging Face encoder-decoder, or any object with
+    `encode` and `decode`. A run that was killed goes on from its checkpoints in `out` when it is called again in
+    the same way.
     """
     check_preset(preset)
     check_system(system)
@@ -73,6 +75,7 @@ def train(
     reshaped = (cell, layers) != (None, None) or (latent_size is not None and not pretrained)
     for wrong, message in (
         (minutes is not None and not 0 < minutes < math.inf, f"minutes must be a positive number, got {minutes}"),
+        (epochs is not None and not 0 < epochs < math.inf, f"epochs must be a positive number, got {epochs}"),
         (not 0 <= style_weight <= 1, f"style_weight must lie in 0..1, got {style_weight}"),
         (
             not 0 <= (adversarial_weight or 0) < math.inf,
@@ -104,6 +107,7 @@ def train(
             adversarial_weight = _PAIR_ADVERSARIAL_WEIGHT if examples.paired else recipe.adversarial_weight
         recipe = replace(
             recipe,
+            epochs=epochs or recipe.epochs,
             mask=0.0 if plain or examples.paired else recipe.mask,
             teach=recipe.teach and not label_free and examples.aspects is not None,
             mapping=(mapping, mapping_layers),

@@ -13,7 +13,7 @@ from emb2emb_fast.training import latent_models, text_models, validation
 from emb2emb_fast.training.autoencoder import decoding_loss, in_half_precision, train_autoencoder, train_fill_offsets
 from emb2emb_fast.training.checkpoints import Position
 from emb2emb_fast.training.corpus import Corpus
-from emb2emb_fast.training.embeddings import Embeddings, chunk_size
+from emb2emb_fast.training.embeddings import Embeddings, chunk_size, encode
 from emb2emb_fast.training.examples import SOURCE, TARGET
 from emb2emb_fast.training.loop import Run
 from emb2emb_fast.training.recipes import Recipe
@@ -54,7 +54,7 @@ class Job:
     def embed(self, model: Model, corpus: Corpus) -> Embeddings:
         """The vectors of as many of the corpus's first rows as there is time for."""
         chunks = self.run.while_time("embeddings", corpus.chunks(chunk_size(model)))
-        return Embeddings(model, chunks, corpus.store.folder)
+        return Embeddings(model, (encode(model, chunk) for chunk in chunks), corpus.store.folder)
 
 
 def _round_to_half(model: Model) -> None:
@@ -139,7 +139,7 @@ def seq2seq_loss(model: PairModel, sources: Corpus, targets: Corpus, recipe: Rec
         z = model.mapping(encode(sources.padded(rows).to(model.device)))
         return decoding_loss(model.autoencoder, z, targets.padded(rows), recipe)
 
-    return in_half_precision(loss, model.device)
+    return in_half_precision(loss, model.autoencoder)
 
 
 def _train_seq2seq(job: Job, model: PairModel) -> None:

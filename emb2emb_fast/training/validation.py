@@ -5,6 +5,7 @@ import math
 import sys
 import warnings
 from collections.abc import Callable
+from functools import partial
 from statistics import mean
 
 import torch
@@ -82,12 +83,14 @@ def calibrate_styles(model: StyleModel, corpus: Corpus) -> dict[str, float]:
     targets = torch.multinomial(stated * (shares < 0.5) + 1e-6, 1)[:, 0]
     groups = [(Aim(aspects.aspect_of[style], style), z[targets == style]) for style in targets.unique().tolist()]
 
+    lengths = [len(word_forms(text)) for text in corpus.texts(targets.argsort(stable=True))]
+
     def accuracy(method: str, multiplier: float) -> float:
         moved = torch.cat([moves.move(model, own, method, [aim], multiplier) for aim, own in groups])
-        odds = model.style_odds(model.decode(moved)).cpu()
-        return (odds.gather(1, targets.sort().values[:, None]) > 0).float().mean().item()
+        odds = model.odds_of_decoded(model.decode(moved), lengths).gather(1, targets.sort().values[:, None])
+        return (odds > 0).float().mean().item()
 
-    chosen = {method: _least_multiplier(lambda multiplier: accuracy(method, multiplier)) for method in MOVES}
+    chosen = {method: _least_multiplier(partial(accuracy, method)) for method in MOVES}
     return chosen | {"auto": chosen["fgim" if model.config.wang else "offset"]}
 
 

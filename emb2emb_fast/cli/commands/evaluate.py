@@ -12,7 +12,6 @@ from emb2emb_fast.evaluation.tables import markdown
 
 
 def add_scoring_flags(parser: ArgumentParser) -> None:
-    parser.add_argument("--source", required=True, metavar="FILE")
     parser.add_argument("--reference", action="extend", nargs="+", default=[], metavar="FILE", help="line for line")
     parser.add_argument(
         "--judge",
@@ -27,6 +26,7 @@ def add_scoring_flags(parser: ArgumentParser) -> None:
 
 
 def add_flags(parser: ArgumentParser) -> None:
+    parser.add_argument("--source", required=True, metavar="FILE")
     parser.add_argument(
         "--output", action="extend", nargs="+", required=True, metavar="FILE", help="each system's rewrites"
     )
@@ -54,7 +54,7 @@ def read_scoring(options: Namespace) -> dict[str, Any]:
             raise InputError("--judge takes STYLE=FILE for each style, or the name of one Hugging Face classifier")
         judge = options.judge[0]
     references = [flags.read(path, options) for path in options.reference]
-    return {"references": references, "judge": judge, **flags.chosen(options, "to", "tokenize", "lowercase")}
+    return {"references": references, "judge": judge, **flags.chosen(options, "tokenize", "lowercase")}
 
 
 def run(options: Namespace) -> None:
@@ -65,6 +65,7 @@ def run(options: Namespace) -> None:
         flags.read(options.source, options),
         {path: flags.read(path, options) for path in options.output},
         **read_scoring(options),
+        to=options.to,
         language_model=names,
         bootstrap=options.bootstrap,
     )

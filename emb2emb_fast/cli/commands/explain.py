@@ -1,16 +1,12 @@
 """Show one text's path from a weak rewrite to a strong one."""
 
 import os
-import re
 import sys
 from argparse import ArgumentParser, Namespace
-from difflib import SequenceMatcher
 
 import emb2emb_fast as ef
 from emb2emb_fast.cli.commands.rewrite import add_goal_flags
-
-_PIECE = re.compile(r"[\w'’]+|\s+|.")
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+from emb2emb_fast.text.differences import differences
 
 
 def add_flags(parser: ArgumentParser) -> None:
@@ -33,13 +29,5 @@ def run(options: Namespace) -> None:
 def mark_changes(source: str, text: str, color: bool) -> str:
     """`text` on one line, with what was removed in red or [-...-], and what was added in green or {+...+}."""
     removed, added = ("\x1b[31;9m{}\x1b[0m", "\x1b[32;1m{}\x1b[0m") if color else ("[-{}-]", "{{+{}+}}")
-    old, new = (_PIECE.findall(_CONTROL.sub(" ", version)) for version in (source, text))
-    parts = []
-    for tag, a, b, c, d in SequenceMatcher(str.isspace, old, new, autojunk=False).get_opcodes():
-        if tag == "equal":
-            parts += new[c:d]
-        else:
-            parts += [
-                form.format("".join(pieces)) for form, pieces in ((removed, old[a:b]), (added, new[c:d])) if pieces
-            ]
-    return "".join(parts)
+    forms = {"kept": "{}", "removed": removed, "added": added}
+    return "".join(forms[kind].format(stretch) for kind, stretch in differences(source, text))

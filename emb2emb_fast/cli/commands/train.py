@@ -10,19 +10,9 @@ from emb2emb_fast.cli import flags
 from emb2emb_fast.errors import InputError
 
 _SETTINGS = (
-    *(
-        "no_label",
-        "unstated",
-        "autoencoder",
-        "preset",
-        "label_free",
-        "plain",
-        "cell",
-        "layers",
-        "latent_size",
-        "system",
-    ),
-    *("mapping", "mapping_layers", "style_weight", "adversarial_weight", "seed", "overwrite"),
+    *("no_label", "unstated", "epochs", "seed", "overwrite"),
+    *("autoencoder", "preset", "label_free", "plain", "cell", "layers", "latent_size"),
+    *("system", "mapping", "mapping_layers", "style_weight", "adversarial_weight"),
 )
 
 
@@ -51,6 +41,7 @@ def add_flags(parser: ArgumentParser) -> None:
         "--autoencoder", metavar="DIR", help='reuse that of a model folder or of "bundled", or tune hf:NAME'
     )
     model.add_argument("--preset", help="auto (default: sized to the corpus), small, standard, paper or wang")
+    model.add_argument("--epochs", type=float, metavar="N", help="its passes over the text, at most")
     model.add_argument("--label-free", action="store_true", help="never show it the styles")
     model.add_argument("--plain", action="store_true", help="the papers' methods alone, without blank and fill")
     model.add_argument("--cell", help="lstm or gru; for the wang preset, gru adds one before the sum")

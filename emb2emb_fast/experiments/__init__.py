@@ -1,0 +1,1 @@
+"""The papers' experiments, trade-off sweeps, and their reports."""

@@ -1,0 +1,92 @@
+"""Mai et al.'s supervised experiments: trained on Wikipedia's pairs, and scored on TurkCorpus."""
+
+from functools import cached_property, partial
+from itertools import chain
+from typing import Any
+
+from emb2emb_fast.evaluation.scorer import Scorer
+from emb2emb_fast.experiments import corpora
+from emb2emb_fast.experiments.grid import Grid
+from emb2emb_fast.experiments.workbench import Findings, Workbench
+from emb2emb_fast.latent.mappings import MAPPINGS
+from emb2emb_fast.rewriting.rewriter import Rewriter
+
+_SYSTEMS = "S2S-Scratch", "S2S-Pretrain", "S2S-MLP", "S2S-Freeze", "Emb2Emb"
+_STRENGTHS = 0.5, 0.75, 1, 1.25, 1.5, 2
+_LEAST_BLEU = 70  # without a floor, SARI would choose to delete ever more
+
+
+class _Wikipedia:
+    def __init__(self, bench: Workbench) -> None:
+        self.bench, self._sizes = bench, {"preset": bench.scale.preset, "latent_size": bench.scale.wiki_latent}
+        splits = corpora.turkcorpus(bench.data, "dev", bench.scale.dev), corpora.turkcorpus(bench.data, "test")
+        self.dev, self.test = (Scorer(split.sources, split.references, lowercase=True) for split in splits)
+
+    @cached_property
+    def texts(self) -> tuple[list[str], list[str], list[str]]:
+        return corpora.wikipedia(self.bench.data)
+
+    def model(self, system: str) -> Rewriter:
+        return self.bench.model(f"wiki-{system}", partial(self._settings, system))
+
+    def _settings(self, system: str) -> dict[str, Any]:
+        scale = self.bench.scale
+        settings = {
+            "pairs": self.texts[:2],
+            "system": system,
+            "preset": scale.preset,
+            "epochs": scale.epochs["seq2seq"],
+        }
+        if system == "s2s-scratch":
+            return settings | self._sizes
+        distinct = partial(list, dict.fromkeys(chain(*self.texts)))
+        folder = self.bench.autoencoder("wiki-autoencoder", distinct, epochs=scale.epochs["wiki"], **self._sizes)
+        return settings | {"autoencoder": folder}
+
+
+def _score(scorer: Scorer, rewriter: Rewriter, **settings: Any) -> dict[str, Any]:
+    return scorer(rewriter.rewrite(scorer.sources, **settings))
+
+
+def table(bench: Workbench) -> Findings:
+    """Emb2Emb against its four sequence-to-sequence baselines (Table 1)."""
+    wiki = _Wikipedia(bench)
+
+    def system(name: str) -> dict[str, Any]:
+        rewriter = wiki.model(name)
+        record = rewriter._model.config.training
+        times = {key: record[key] for key in ("epoch_seconds", "encoding_seconds") if key in record}
+        return _score(wiki.test, rewriter, method="offset" if name == "emb2emb" else "auto") | times
+
+    def guided() -> dict[str, Any]:
+        rewriter = wiki.model("emb2emb")
+        dev = {strength: _score(wiki.dev, rewriter, strength=strength) for strength in _STRENGTHS}
+        best = max(dev, key=lambda at: (min(dev[at]["bleu"], _LEAST_BLEU), dev[at]["sari_sentence"]))
+        return _score(wiki.test, rewriter, strength=best) | {"setting": f"strength {best:g}"}
+
+    def restored() -> dict[str, Any]:
+        return _score(wiki.test, wiki.model("emb2emb"), method="offset", strength=1e-6)
+
+    rows = {name: bench.result(f"wiki-{name.lower()}", partial(system, name.lower())) for name in _SYSTEMS}
+    rows["Emb2Emb, guided decoding"] = bench.result("wiki-guided", guided)
+    rows["The autoencoder alone"] = bench.result("wiki-restored", restored)
+    return Findings(rows | {"Copy": wiki.test(wiki.test.sources)})
+
+
+def ablation(bench: Workbench) -> Findings:
+    """Each mapping at each weight of the adversarial term, on the dev set (Figures 4 and 7)."""
+    wiki = _Wikipedia(bench)
+    grid = Grid(bench, wiki.model("emb2emb"), [*chain(*zip(*wiki.texts[:2], strict=True))])
+
+    def measure(kind: str, weight: float) -> dict[str, Any]:
+        grid.fit(kind, adversarial_weight=weight)
+        return _score(wiki.dev, grid.rewriter, method="offset")
+
+    findings = Findings({}, axes=("adversarial_weight", "bleu"))
+    for kind, network in MAPPINGS.items():
+        for weight in bench.scale.adversarial_weights:
+            scores = bench.result(f"wiki-{kind}-{weight:g}", partial(measure, kind, weight))
+            findings.rows[f"{network.__name__}, λ_adv {weight:g}"] = scores
+            findings.curves.setdefault(network.__name__, []).append({"adversarial_weight": weight, **scores})
+    findings.rows["Copy"] = wiki.dev(wiki.dev.sources)
+    return findings

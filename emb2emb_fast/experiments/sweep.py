@@ -1,0 +1,93 @@
+"""Each method's trade-off between accuracy and self-BLEU."""
+
+import json
+import random
+from collections.abc import Mapping, Sequence
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from emb2emb_fast.errors import InputError
+from emb2emb_fast.evaluation.scorer import Judging, Scorer
+from emb2emb_fast.evaluation.tables import curve_rows
+from emb2emb_fast.experiments import charts, report
+from emb2emb_fast.rewriting.rewriter import Rewriter
+from emb2emb_fast.text.files import PathLike, atomic_write, make_folder
+from emb2emb_fast.text.limits import check_texts
+
+_EXAMPLES = 50
+
+
+def rewrite_each(rewriter: Rewriter, texts: Sequence[str], targets: Sequence[str], **settings: Any) -> list[str]:
+    """Rewrite every text toward its own target."""
+    found: dict[int, str] = {}
+    for to in dict.fromkeys(targets):
+        rows = [row for row, target in enumerate(targets) if target == to]
+        found.update(zip(rows, rewriter.rewrite([texts[row] for row in rows], to, **settings), strict=True))
+    return [found[row] for row in range(len(texts))]
+
+
+def sweep(
+    rewriter: Rewriter,
+    sources: Sequence[str],
+    to: str | Sequence[str],
+    judge: Judging,
+    out: PathLike | None = None,
+    *,
+    methods: Sequence[str] | None = None,
+    strengths: Sequence[float] = (0.25, 0.5, 0.75, 1, 1.5, 2),
+    rivals: Mapping[str, Sequence[str]] | None = None,
+    references: Sequence[Sequence[str]] | None = None,
+    tokenize: str = "13a",
+    lowercase: bool = False,
+    progress: bool = False,
+) -> dict[str, Any]:
+    """Score each method at each strength, as "curves", and the copy and any `rivals`' outputs as "points".
+
+    `to` is one target or one a source, and for "aspect=value" the judge must know the value. The folder `out`
+    gets sweep.png, sweep.html and sweep.json. The page's examples are at the strength nearest to 1.
+    """
+    sources, rivals = check_texts(sources, "sources"), dict(rivals or {})
+    targets = [to] * len(sources) if isinstance(to, str) else check_texts(to, "to")
+    methods, strengths = list(dict.fromkeys(methods or rewriter.methods)), sorted(set(strengths))
+    if not strengths or judge is None or not rewriter.styles:
+        raise InputError("a sweep needs a model of styles, a judge, and at least one strength")
+    if clash := rivals.keys() & {"copy", *methods}:
+        raise InputError(f"a rival may not be called {min(clash)!r}")
+    for target, method, strength in product(set(targets), methods, strengths):
+        rewriter.rewrite([], target, method, strength)  # checks the settings, before the judge trains
+    if out is not None:
+        charts.new_figure()
+    values = [target.partition("=")[2] or target for target in targets]
+    scorer = Scorer(sources, references, judge, values, None, tokenize, lowercase, rivals)
+    folder = None if out is None else make_folder(out)
+
+    usual, shown = min(strengths, key=lambda strength: abs(strength - 1)), {}
+    curves: dict[str, list[dict[str, Any]]] = {method: [] for method in methods}
+    for method, strength in tqdm(list(product(methods, strengths)), "sweep", disable=not progress):
+        outputs = rewrite_each(rewriter, sources, targets, method=method, strength=strength)
+        curves[method].append({"strength": strength, **scorer(outputs)})
+        if strength == usual:
+            shown[method] = outputs
+    points = {name: scorer(texts) for name, texts in (rivals | {"copy": sources}).items()}
+    result = {"curves": curves, "points": points, "count": len(sources), "bleu_signature": scorer.signature}
+    if folder:
+        _write(folder, result, usual, _examples(scorer, targets, shown | rivals))
+    return result
+
+
+def _examples(scorer: Scorer, targets: Sequence[str], outputs: Mapping[str, Sequence[str]]) -> list[report.Example]:
+    judged = {name: list(zip(texts, scorer.hits(texts) or (), strict=True)) for name, texts in outputs.items()}
+    rows = sorted(random.Random(0).sample(range(len(targets)), min(_EXAMPLES, len(targets))))
+    return [report.Example(scorer.sources[row], targets[row], {n: j[row] for n, j in judged.items()}) for row in rows]
+
+
+def _write(folder: Path, result: dict[str, Any], usual: float, examples: Sequence[report.Example]) -> None:
+    curves, png = result["curves"], charts.chart(result["curves"], result["points"])
+    note = f"{result['count']:,} texts; BLEU signature {result['bleu_signature']}."
+    page = report.page(png, curve_rows(curves, usual) | result["points"], curve_rows(curves), examples, note)
+    for suffix, content in {"png": png, "html": page.encode(), "json": json.dumps(result, indent=1).encode()}.items():
+        with atomic_write(folder / f"sweep.{suffix}") as file:
+            file.write(content)

@@ -1,0 +1,100 @@
+"""What every experiment works with: its sizes, and a folder of finished models and results to resume from."""
+
+import json
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from emb2emb_fast.experiments.charts import Point
+from emb2emb_fast.rewriting.folder import holds_model
+from emb2emb_fast.rewriting.rewriter import Rewriter
+from emb2emb_fast.text.files import atomic_write
+from emb2emb_fast.training.pipeline import train
+
+
+@dataclass(frozen=True)
+class Scale:
+    preset: str  # for Mai et al.'s experiments
+    wiki_latent: int | None
+    wang_latent: int
+    sentences: int | None  # of each style, for Mai et al.'s experiments; None is all
+    wang_labelled: int | None  # of each style, for the classifier; the autoencoder reads them all
+    epochs: Mapping[str, float]
+    adversarial_weights: Sequence[float]
+    dev: int | None  # TurkCorpus sentences to tune on
+
+
+SCALES = {
+    "small": Scale(
+        preset="standard",
+        wiki_latent=None,
+        wang_latent=256,
+        sentences=50_000,
+        wang_labelled=20_000,
+        epochs={"wiki": 5, "seq2seq": 2, "pair-mapping": 4, "style": 4, "style-mapping": 1}
+        | {"wang-yelp": 1.5, "wang-amazon": 1, "wang-captions": 5, "wang-ablation": 0.3},
+        adversarial_weights=(0, 0.002, 0.008, 0.032, 0.128),
+        dev=500,
+    ),
+    "paper": Scale(
+        preset="paper",
+        wiki_latent=1024,
+        wang_latent=256,
+        sentences=None,
+        wang_labelled=None,
+        epochs={"wiki": 100, "seq2seq": 20, "pair-mapping": 20, "style": 50, "style-mapping": 20}
+        | {"wang-yelp": 50, "wang-amazon": 50, "wang-captions": 200, "wang-ablation": 1},
+        adversarial_weights=(0, *(0.001 * 2**power for power in range(10))),
+        dev=None,
+    ),
+}
+
+
+@dataclass
+class Findings:
+    rows: dict[str, dict[str, Any]]
+    curves: dict[str, list[Point]] = field(default_factory=dict)
+    axes: tuple[str, str] = ("self_bleu", "accuracy")
+
+
+@dataclass(frozen=True)
+class Workbench:
+    data: Path
+    out: Path
+    scale: Scale
+    device: torch.device
+    progress: bool
+
+    def folder(self, name: str) -> Path:
+        return self.out / "models" / name
+
+    def model(self, name: str, settings: Callable[[], dict[str, Any]]) -> Rewriter:
+        """Train the model with these arguments, unless it is there."""
+        if not holds_model(self.folder(name)):
+            self._announce(name)
+            train(out=self.folder(name), device=self.device, progress=self.progress, **settings())
+        return Rewriter.load(self.folder(name), self.device)
+
+    def autoencoder(self, name: str, texts: Callable[[], list[str]], **settings: Any) -> Path:
+        """The folder of a plain autoencoder that has seen no label."""
+        self.model(name, lambda: {"unlabelled": texts(), "plain": True, **settings})
+        return self.folder(name)
+
+    def result(self, name: str, measure: Callable[[], Any]) -> Any:
+        """What `measure` gives, which is kept as JSON."""
+        path = self.out / "results" / f"{name}.json"
+        if not path.exists():
+            self._announce(name)
+            content = json.dumps(measure(), indent=1)
+            path.parent.mkdir(exist_ok=True)
+            with atomic_write(path) as file:
+                file.write(content.encode())
+        return json.loads(path.read_bytes())
+
+    def _announce(self, name: str) -> None:
+        if self.progress:
+            print(name, file=sys.stderr, flush=True)
