@@ -28,6 +28,7 @@ _EXPORTS = {
     "compare": "evaluation.scores",
     "cosine_loss": "ops.cosine_loss",
     "evaluate": "evaluation.scores",
+    "import_autoencoder": "compat._importing",
     "info": "rewriting.info",
     "instruction_sets": "ops.backends",
     "read_table": "text.records",
@@ -43,6 +44,7 @@ __all__ = list(_EXPORTS)
 
 if TYPE_CHECKING:
     from emb2emb_fast.autoencoders.base import Autoencoder as Autoencoder
+    from emb2emb_fast.compat._importing import import_autoencoder as import_autoencoder
     from emb2emb_fast.errors import BackendError as BackendError
     from emb2emb_fast.errors import InputError as InputError
     from emb2emb_fast.evaluation.judges import Judge as Judge

@@ -16,6 +16,12 @@ MAX_LATENT_SIZE = 16_384
 MAX_LAYERS = 64
 
 
+def add_offset(y: Tensor, inner: Any, outer: Any) -> Tensor:
+    if all(type(layer) is nn.Linear and not is_altered(layer) for layer in (inner, outer)):
+        return offset_layer(y, inner.weight, inner.bias, outer.weight, outer.bias)
+    return y + outer(torch.selu(inner(y)))  # a hook, an adapter or a quantized layer must run
+
+
 class OffsetNet(nn.Module):
     """Mai et al.'s mapping. Each layer adds an offset to its input: y + V SELU(W y)."""
 
@@ -32,10 +38,7 @@ class OffsetNet(nn.Module):
             device = next(self.parameters()).device
             return self.forward(torch.from_numpy(y.copy()).to(device)).numpy(force=True)
         for inner, outer in zip(self.mapping_in, self.mapping_out, strict=True):
-            if all(type(layer) is nn.Linear and not is_altered(layer) for layer in (inner, outer)):
-                y = offset_layer(y, inner.weight, inner.bias, outer.weight, outer.bias)  # type: ignore[arg-type]
-            else:  # a hook, an adapter or a quantized layer must run
-                y = y + outer(torch.selu(inner(y)))
+            y = add_offset(y, inner, outer)
         return y
 
 
