@@ -1,6 +1,7 @@
 cmake_minimum_required(VERSION 3.18)
 project(emb2emb_fast LANGUAGES CXX)
 
+option(EMB2EMB_CUDA "Also define the module of CUDA kernels, which needs nvcc 12 or newer" OFF)
 option(EMB2EMB_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -46,4 +47,13 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
   add_instruction_set(avx512 ${avx512})
   add_instruction_set(avx512_vnni ${avx512} -mavx512vnni)
   target_compile_definitions(_C PRIVATE EMB2EMB_X86)
+endif()
+
+if(EMB2EMB_CUDA)
+  enable_language(CUDA)
+  pybind11_add_module(_cuda NO_EXTRAS
+    csrc/cuda/bindings.cu csrc/cuda/fgim.cu csrc/cuda/greedy_decode.cu csrc/cuda/lstm_pool.cu)
+  set_target_properties(_cuda PROPERTIES
+    CUDA_STANDARD 20 CUDA_ARCHITECTURES "80-real;90" CUDA_RUNTIME_LIBRARY Static CUDA_VISIBILITY_PRESET hidden
+    COMPILE_OPTIONS -lineinfo LINK_OPTIONS "LINKER:--exclude-libs,ALL")
 endif()

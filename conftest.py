@@ -1,5 +1,6 @@
 """Adds `pytest --benchmark`, and finds the corpora that some tests and benchmarks use."""
 
+import importlib
 import os
 from pathlib import Path
 
@@ -16,6 +17,8 @@ def pytest_configure(config):
     if not config.getoption("--benchmark"):
         # Before torch is imported: spinning threads slow the tests badly on a busy machine.
         os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+        if not importlib.import_module("torch").cuda.is_available():
+            os.environ["TRITON_INTERPRET"] = "1"
         return
     config.option.benchmark_quiet = True
     if config.args_source != pytest.Config.ArgsSource.ARGS:

@@ -1,59 +1,12 @@
-// Turns keyword arguments into the structs of kernels.h. A tensor is any object with torch's
-// data_ptr(), so the module does not link against torch.
-#include <pybind11/pybind11.h>
-#include <pybind11/stl.h>
-
+// The module of CPU kernels: turns keyword arguments into the structs of kernels.h.
 #include <algorithm>
 #include <cstring>
-#include <string>
-#include <type_traits>
 #include <vector>
 
-#include "kernels.h"
-
-namespace py = pybind11;
+#include "fields.h"
 
 namespace emb2emb {
 namespace {
-
-// One argument, which converts to whatever member it initialises. A missing tensor is null.
-struct Field {
-  py::handle value;
-  const char* name;
-
-  template <class T>
-  operator T*() const {
-    if (!value || value.is_none()) return nullptr;
-    if (!value.attr("is_cpu").cast<bool>() || !value.attr("is_contiguous")().cast<bool>() ||
-        value.attr("itemsize").cast<size_t>() != sizeof(T))
-      throw py::type_error(std::string(name) + " must be a contiguous CPU tensor of the kernel's dtype");
-    return reinterpret_cast<T*>(value.attr("data_ptr")().cast<std::uintptr_t>());
-  }
-
-  template <class T>
-    requires std::is_arithmetic_v<T>
-  operator T() const {
-    if (!value) throw py::key_error(name);
-    return value.cast<T>();
-  }
-};
-
-struct Fields {
-  py::dict values;
-  Field operator[](const char* name) const { return {PyDict_GetItemString(values.ptr(), name), name}; }
-};
-
-Network read_network(py::handle source) {
-  if (source.is_none()) return {};
-  const Fields f{source.cast<py::dict>()};
-  Network network{0, {}, f["outputs"], f["output_weight"], f["output_bias"], f["reach"]};
-  for (py::handle item : f.values["layers"]) {
-    if (network.depth == kMaxHiddenLayers) throw py::value_error("too many hidden layers");
-    const Fields l{item.cast<py::dict>()};
-    network.layers[network.depth++] = {l["width"], l["slope"], l["bias"], l["weight"], l["transposed"]};
-  }
-  return network;
-}
 
 Cell read_cell(const Fields& f) { return {f["width"], f["table"], f["recurrent"]}; }
 

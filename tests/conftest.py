@@ -20,12 +20,25 @@ def seeded():
     torch.manual_seed(0)
 
 
-@pytest.fixture(params=[*INSTRUCTION_SETS, "reference"])
+def pytest_generate_tests(metafunc):
+    """`backend` is each build of the CPU kernels, the reference, and the GPU back ends that the test is marked for."""
+    if "backend" in metafunc.fixturenames:
+        marker = metafunc.definition.get_closest_marker("also_on")
+        on_gpu = [pytest.param(name, marks=pytest.mark.gpu) for name in (marker.args if marker else ())]
+        metafunc.parametrize("backend", [*INSTRUCTION_SETS, "reference", *on_gpu], indirect=True)
+
+
+@pytest.fixture
 def backend(request):
-    """Runs the test on each build of the kernels, and on the reference."""
-    if request.param != "reference" and request.param not in ef.instruction_sets():
+    if request.param in ("cuda", "triton"):
+        context = request.getfixturevalue(f"{request.param}_backend")
+    elif request.param == "reference":
+        context = ef.use_backend("reference")
+    elif request.param in ef.instruction_sets():
+        context = ef.use_backend("cpu", request.param)
+    else:
         pytest.skip(f"this machine cannot run {request.param}")
-    with ef.use_backend("reference") if request.param == "reference" else ef.use_backend("cpu", request.param):
+    with context:
         yield request.param
 
 

@@ -12,7 +12,7 @@ TOLERANCE = {
 def value_and_grads(function, *inputs, dtype=None):
     leaves = [tensor.detach().to(dtype or tensor.dtype).requires_grad_() for tensor in inputs]
     value = function(*leaves)
-    upstream = torch.randn(value.shape, generator=torch.Generator().manual_seed(1)).bfloat16().to(value.dtype)
+    upstream = torch.randn(value.shape, generator=torch.Generator().manual_seed(1), device="cpu").bfloat16().to(value)
     return value, *torch.autograd.grad(value, leaves, upstream)
 
 

@@ -1,5 +1,6 @@
 """Mai et al.'s supervised experiments: trained on Wikipedia's pairs, and scored on TurkCorpus."""
 
+import re
 from functools import cached_property, partial
 from itertools import chain
 from typing import Any
@@ -13,6 +14,7 @@ from emb2emb_fast.rewriting.rewriter import Rewriter
 
 _SYSTEMS = "S2S-Scratch", "S2S-Pretrain", "S2S-MLP", "S2S-Freeze", "Emb2Emb"
 _STRENGTHS = 0.5, 0.75, 1, 1.25, 1.5, 2
+_BRACKET = re.compile(r"- ?([lr][rsc]b) ?-")  # TurkCorpus writes "(" as -lrb-, which a decoder gives as three words
 _LEAST_BLEU = 70  # without a floor, SARI would choose to delete ever more
 
 
@@ -45,7 +47,7 @@ class _Wikipedia:
 
 
 def _score(scorer: Scorer, rewriter: Rewriter, **settings: Any) -> dict[str, Any]:
-    return scorer(rewriter.rewrite(scorer.sources, **settings))
+    return scorer([_BRACKET.sub(r" -\1- ", text) for text in rewriter.rewrite(scorer.sources, **settings)])
 
 
 def table(bench: Workbench) -> Findings:

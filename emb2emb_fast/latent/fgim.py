@@ -14,6 +14,7 @@ from emb2emb_fast.latent import tracing
 from emb2emb_fast.latent.networks import as_logits, real_logit
 from emb2emb_fast.ops import backends
 from emb2emb_fast.ops import fgim as fused
+from emb2emb_fast.ops.chains import Layer
 from emb2emb_fast.ops.checks import check_count, check_floating, check_shape
 from emb2emb_fast.ops.reference import fgim as reference
 from emb2emb_fast.ops.reference.fgim import FGIMResult, Network, Settings
@@ -28,12 +29,12 @@ class _Borrowed:
         self.network = network
         self._traced = tracing.fingerprint(network), tracing.trace(network)
 
-    def layers(self) -> list[fused.Layer] | None:
+    def layers(self) -> list[Layer] | None:
         """The present weights as a chain, or None if the network is not one."""
         if not torch.compiler.is_compiling() and (now := tracing.fingerprint(self.network)) != self._traced[0]:
             self._traced = now, tracing.trace(self.network)
         chain = self._traced[1]
-        return None if chain is None else [fused.Layer(linear.weight, linear.bias, slope) for linear, slope in chain]
+        return None if chain is None else [Layer(linear.weight, linear.bias, slope) for linear, slope in chain]
 
 
 class _StraightThrough(torch.autograd.Function):
@@ -119,30 +120,31 @@ class FGIM(nn.Module):
             check_shape("source", source, *z.shape)
         source = start if source is None else source
 
-        if (networks := self._fused_networks(z)) is None:
+        backend, networks = self._plan(z)
+        if backend == "reference":
             result = self._search_by_autograd(start, target, source)
         else:
             check_shape("z", z, "rows", networks[0][0].weight.shape[1])
-            targets = _targets(target, z, networks[0][-1].weight.shape[0])
-            result = fused.fused_fgim(start, targets, source, self._settings(), *networks)
+            targets = _targets(target, z, networks[0][-1].weight.shape[0], may_wait=False)
+            result = fused.fused_fgim(backend, start, targets, source, self._settings(), *networks)
         if z.requires_grad and torch.is_grad_enabled():
             return FGIMResult(_StraightThrough.apply(z, result.z), *result[1:])
         return result
 
     def backend_for(self, z: Any) -> str:
         """The back end that would search `z`."""
-        return "reference" if self._fused_networks(_as_tensor(z)) is None else "cpu"
+        return self._plan(_as_tensor(z))[0]
 
-    def _fused_networks(self, z: Tensor) -> tuple[list[fused.Layer], list[fused.Layer]] | None:
+    def _plan(self, z: Tensor) -> tuple[str, Any]:
+        """The back end, and for a kernel both networks' layers."""
         classifier = self._classifier.layers()
         discriminator = self._discriminator.layers() if self.adversarial_weight else []
         if self._extra_loss[0] is not None:
-            backends.choose("FGIM", (), "extra_loss needs autograd")
-        elif classifier is None or discriminator is None:
-            backends.choose("FGIM", (), "a network is not a plain chain of Linear, ReLU, LeakyReLU and Dropout")
-        elif fused.backend_for(z, classifier, discriminator) == "cpu":
-            return classifier, discriminator
-        return None
+            return backends.choose("FGIM", (), "extra_loss needs autograd"), None
+        if classifier is None or discriminator is None:
+            obstacle = "a network is not a plain chain of Linear, ReLU, LeakyReLU and Dropout"
+            return backends.choose("FGIM", (), obstacle), None
+        return fused.backend_for(z, classifier, discriminator, self.style_weight), (classifier, discriminator)
 
     def _search_by_autograd(self, z: Tensor, target: Any, source: Tensor) -> FGIMResult:
         with torch.inference_mode(False), torch.enable_grad(), torch.autocast(z.device.type, enabled=False):
@@ -153,7 +155,7 @@ class FGIM(nn.Module):
             except RuntimeError as error:
                 raise InputError(f"the classifier cannot read z of shape {list(z.shape)}: {error}") from error
             discriminator = None if critic is None else lambda x: real_logit(critic(x))
-            targets = _targets(target, z, aspects)
+            targets = _targets(target, z, aspects, may_wait=True)
             return reference.fgim(z, targets, source, self._settings(), classifier, discriminator, self._extra_loss[0])
 
     def _settings(self) -> Settings:
@@ -186,10 +188,13 @@ def _as_tensor(value: Any, dtype: torch.dtype | None = None) -> Tensor:
     return torch.as_tensor(value.copy() if isinstance(value, np.ndarray) else value, dtype=dtype)
 
 
-def _targets(target: Any, z: Tensor, aspects: int) -> Tensor:
-    """The target as [B, A], in the widest dtype that the device has."""
+def _targets(target: Any, z: Tensor, aspects: int, may_wait: bool) -> Tensor:
+    """The target as [B, A], in the widest dtype that the device has. Unless it `may_wait`, none on a GPU is read."""
+    dtype = torch.float32 if z.is_mps else torch.float64
+    if isinstance(target, int | float) and aspects == 1 and 0 <= target <= 1:
+        return z.new_full((z.shape[0], 1), target, dtype=dtype)
     try:
-        values = _as_tensor(target, torch.float32 if z.is_mps else torch.float64).detach()
+        values = _as_tensor(target, dtype).detach()
     except (TypeError, ValueError, RuntimeError) as error:
         raise InputError(f"target must be a number or a tensor of numbers in 0..1, got {target!r}") from error
     rows, shape = z.shape[0], tuple(values.shape)
@@ -202,7 +207,7 @@ def _targets(target: Any, z: Tensor, aspects: int) -> Tensor:
             else f"have shape [1, {aspects}] or [{rows}, {aspects}]"
         )
         raise InputError(f"the classifier has {aspects} output(s), so target must {expected}, got shape {list(shape)}")
-    if not torch.compiler.is_compiling():
+    if not torch.compiler.is_compiling() and (may_wait or not values.is_cuda):
         numbers = values.numpy(force=True)  # for so few numbers, much faster than torch
         if len(outside := numbers[(numbers < 0) | (numbers > 1)]):
             raise InputError(f"target must lie in 0..1, or be NaN to leave an aspect free, got {outside[0]}")

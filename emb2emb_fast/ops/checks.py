@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from emb2emb_fast.errors import InputError
+from emb2emb_fast.ops.gpu import capturing
 
 
 def check_floating(name: str, value: object) -> None:
@@ -23,10 +24,10 @@ def check_shape(name: str, tensor: Tensor | None, *expected: int | str) -> None:
 
 
 def check_range(name: str, tensor: Tensor, stop: int) -> None:
-    """Require integers in 0..stop-1."""
+    """Require integers in 0..stop-1. While a CUDA graph is captured, only the dtype can be checked."""
     if tensor.dtype != torch.int64:
         raise InputError(f"{name} must be int64, got {tensor.dtype}")
-    if tensor.numel():
+    if tensor.numel() and not capturing(tensor):
         low, high = (int(bound) for bound in tensor.aminmax())
         if low < 0 or high >= stop:
             raise InputError(f"{name} must lie in 0..{stop - 1}, got {low if low < 0 else high}")

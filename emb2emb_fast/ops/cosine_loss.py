@@ -1,6 +1,7 @@
 """1 - cos for each row."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -13,12 +14,12 @@ from emb2emb_fast.ops.registration import register_differentiable
 
 
 def _allocate(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
-    return a.new_empty(a.shape[:-1]), a.new_empty(*a.shape[:-1], 3)
+    if a.shape != b.shape:
+        raise InputError(f"a and b must have the same shape, got {list(a.shape)} and {list(b.shape)}")
+    return a.new_empty(a.shape[:-1], dtype=torch.float32), a.new_empty(*a.shape[:-1], 3, dtype=torch.float32)
 
 
 def _forward(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
-    if a.shape != b.shape:
-        raise InputError(f"a and b must have the same shape, got {list(a.shape)} and {list(b.shape)}")
     loss, sums = _allocate(a, b)
     native.call("cosine_loss", rows=loss.numel(), dim=a.shape[-1], a=a, b=b, sums=sums, loss=loss)
     return loss, sums
@@ -32,7 +33,26 @@ def _backward(upstream: Tensor, sums: Tensor, needs: Sequence[bool], a: Tensor, 
     return list(grads.values())
 
 
-_fused = register_differentiable("cosine_loss", ("a", "b"), reference.cosine_loss, _forward, _backward, _allocate)
+def _triton_forward(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+    from emb2emb_fast.ops.triton.cosine_loss import forward
+
+    forward(a, b, *(results := _allocate(a, b)))
+    return results
+
+
+def _triton_backward(*arguments: Any) -> list[Tensor]:
+    from emb2emb_fast.ops.triton.cosine_loss import backward
+
+    return backward(*arguments)
+
+
+def _reference(a: Tensor, b: Tensor) -> Tensor:
+    wide = torch.promote_types(torch.promote_types(a.dtype, b.dtype), torch.float32)
+    return reference.cosine_loss(a.to(wide), b.to(wide))
+
+
+_on_cpu = register_differentiable("cosine_loss", "ab", _reference, _forward, _backward, _allocate)
+_on_gpu = register_differentiable("cosine_loss_triton", "ab", _reference, _triton_forward, _triton_backward, _allocate)
 
 
 def cosine_loss(a: Tensor, b: Tensor, reduction: str = "mean") -> Tensor:
@@ -44,9 +64,8 @@ def cosine_loss(a: Tensor, b: Tensor, reduction: str = "mean") -> Tensor:
     if reduction not in ("mean", "sum", "none"):
         raise InputError(f"reduction must be 'mean', 'sum' or 'none', got {reduction!r}")
     dtype = torch.promote_types(a.dtype, b.dtype)
-    if backends.choose("cosine_loss", (a, b)) == "cpu":
-        loss = _fused(native.plain(a), native.plain(b))
+    if (backend := backends.choose("cosine_loss", (a, b), gpu=["triton"])) == "cpu":
+        loss = _on_cpu(native.plain(a), native.plain(b))
     else:
-        wide = torch.promote_types(dtype, torch.float32)
-        loss = reference.cosine_loss(a.to(wide), b.to(wide))
+        loss = _on_gpu(a.contiguous(), b.contiguous()) if backend == "triton" else _reference(a, b)
     return (loss if reduction == "none" else loss.mean() if reduction == "mean" else loss.sum()).to(dtype)

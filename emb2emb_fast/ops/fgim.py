@@ -1,39 +1,40 @@
 """The fused FGIM search, for networks that are chains of Linear layers and (leaky) ReLUs."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from emb2emb_fast.ops import backends, native
+from emb2emb_fast.ops import backends, chains, gpu, native
+from emb2emb_fast.ops.chains import Layer
 from emb2emb_fast.ops.checks import check_shape
+from emb2emb_fast.ops.cuda import fgim as cuda
 from emb2emb_fast.ops.reference.fgim import FGIMResult, Settings, gaps
 from emb2emb_fast.ops.registration import register
 
 _MAX_HIDDEN_LAYERS = 8  # kMaxHiddenLayers in csrc/kernels.h
 _MAX_FIRST_UNITS = 8192  # their Gram matrix then takes 256 MB
+_MAX_TRITON_UNITS = 4096
+_TF32_EPS = 2.0**-10
 
 
-class Layer(NamedTuple):
-    """A Linear, and the slope below zero of the activation after it: 0 for a ReLU, 1 for none."""
-
-    weight: Tensor
-    bias: Tensor | None
-    slope: float
-
-
-def backend_for(z: Tensor, classifier: Sequence[Layer], discriminator: Sequence[Layer]) -> str:
-    obstacle = None
+def backend_for(z: Tensor, classifier: Sequence[Layer], discriminator: Sequence[Layer], style_weight: float) -> str:
+    obstacle, networks = None, [network for network in (classifier, discriminator) if network]
     if max(len(classifier), len(discriminator)) > _MAX_HIDDEN_LAYERS + 1:
         obstacle = f"a network has more than {_MAX_HIDDEN_LAYERS} hidden layers"
-    elif sum(network[0].weight.shape[0] for network in (classifier, discriminator) if network) > _MAX_FIRST_UNITS:
+    elif (units := sum(network[0].weight.shape[0] for network in networks)) > _MAX_FIRST_UNITS:
         obstacle = f"the first layers have more than {_MAX_FIRST_UNITS} units"
-    return backends.choose("FGIM", [z, *_flatten([*classifier, *discriminator])], obstacle)
+    kernels = ["cuda"] if obstacle is None and cuda.fits(networks) else []
+    simple = len(classifier) <= 2 and classifier[-1].weight.shape[0] == 1 and style_weight == 1 and not discriminator
+    if obstacle is None and simple and units <= _MAX_TRITON_UNITS:
+        kernels.append("triton")
+    return backends.choose("FGIM", [z, *chains.flatten([*classifier, *discriminator])], obstacle, kernels)
 
 
 def fused_fgim(
+    backend: str,
     z: Tensor,
     target: Tensor,
     source: Tensor,
@@ -41,71 +42,91 @@ def fused_fgim(
     classifier: Sequence[Layer],
     discriminator: Sequence[Layer],
 ) -> FGIMResult:
-    """Search on the CPU kernel. `target` is float64 [B, A], and an absent discriminator is empty."""
-    # The kernel works in float32. If the result or the classifier is coarser, it aims that much
-    # further, and each success is then checked as the caller would see it.
-    margin = max(torch.finfo(z.dtype).eps, torch.finfo(classifier[0].weight.dtype).eps)
-    coarse = margin > torch.finfo(torch.float32).eps
+    """`target` is float64 [B, A], and an absent discriminator is empty."""
     layers = [*classifier, *discriminator]
-    network = _flatten(layers), [layer.slope for layer in layers], len(classifier)
-    result = FGIMResult(*_search(z, target, source, *network, *settings, margin if coarse else 0.0))
-    if not coarse:
-        return result
-    with torch.no_grad(), torch.autocast("cpu", enabled=False):
-        x = result.z.to(z.dtype)
-        logits = x.to(classifier[0].weight.dtype)
+    networks = chains.flatten(layers), [layer.slope for layer in layers], len(classifier)
+    return FGIMResult(*_search(backend, z, target, source, *networks, *settings))
+
+
+def _kernel(
+    backend: str,
+    z: Tensor,
+    target: Tensor,
+    source: Tensor,
+    tensors: list[Any],
+    slopes: list[float],
+    split: int,
+    *numbers: Any,
+) -> tuple[Tensor, ...]:
+    settings, (rows, dim) = Settings(*numbers), z.shape
+    check_shape("target", target, rows, len(tensors[2 * split - 2]))
+    check_shape("source", source, rows, dim)
+    # The kernels work in float32. If the result, the classifier or cuBLAS is coarser, they aim that much
+    # further, and each success is then checked as the caller would see it.
+    margin = max(torch.finfo(z.dtype).eps, torch.finfo(tensors[0].dtype).eps, _TF32_EPS * gpu.allows_tf32(z))
+    margin *= margin > torch.finfo(torch.float32).eps
+    start, results = native.plain(z), chains.new_results(z)
+    problem = {"z": start, "source": start if source is z else native.plain(source), "target": target.contiguous()}
+    problem |= settings._asdict() | {"margin": margin} | results
+    if backend == "cpu":
+        problem |= native.derived(_lay_out, tensors, tuple(slopes), split, dim)
+        problem["weights"] = target.new_tensor(settings.weights)
+        native.call("fgim", rows=rows, dim=dim, weight_count=len(settings.weights), **problem)
+    else:
+        with gpu.on_device_of(z):
+            _search_on_gpu(backend, problem, *_prepare(tensors, slopes, split, dim))
+    if not margin:
+        return tuple(results.values())
+    return _confirm(FGIMResult(*results.values()), z.dtype, chains.unflatten(tensors, slopes)[:split], target, settings)
+
+
+def _search_on_gpu(backend: str, problem: native.Arguments, classifier: list[Layer], rest: list[Layer]) -> None:
+    if backend == "cuda":
+        cuda.search(problem, classifier, rest)
+    else:
+        from emb2emb_fast.ops.triton import fgim as triton
+
+        triton.search(problem, classifier)
+
+
+def _confirm(
+    result: FGIMResult, dtype: torch.dtype, classifier: Sequence[Layer], target: Tensor, settings: Settings
+) -> tuple[Tensor, ...]:
+    with torch.autocast(target.device.type, enabled=False):
+        logits = (x := result.z.to(dtype)).to(classifier[0].weight.dtype)
         for layer in classifier:
             logits = F.leaky_relu(F.linear(logits, layer.weight, layer.bias), layer.slope)
         gap = gaps(logits, target)
-    return FGIMResult(
-        x, result.success & (gap < settings.tolerance), result.steps, result.weight_index, (1 - gap).float()
-    )
+    return x, result.success & (gap < settings.tolerance), result.steps, result.weight_index, (1 - gap).float()
 
 
-def _flatten(layers: Sequence[Layer]) -> list[Tensor | None]:
-    return [tensor for layer in layers for tensor in (layer.weight, layer.bias)]
+def _prepare(tensors: list[Any], slopes: Sequence[float], split: int, dim: int) -> tuple[list[Layer], list[Layer]]:
+    layers = chains.unflatten(tensors, slopes)
+    return chains.prepare("classifier", layers[:split], dim), chains.prepare("discriminator", layers[split:], dim)
 
 
-def _lay_out_network(name: str, layers: list[Layer], dim: int) -> tuple[Tensor, native.Arguments]:
-    """Return the first weight, and the rest as csrc/kernels.h's Network."""
-    for number, layer in enumerate(layers):
-        check_shape(f"the {name}'s weight {number}", layer.weight, "units", dim)
-        check_shape(f"the {name}'s bias {number}", layer.bias, dim := len(layer.weight))
-    if len(layers) == 1:
-        layers = [*layers, Layer(torch.eye(dim, out=layers[0].weight.new_empty(0)), None, 1.0)]
-    weights = [layer.weight for layer in layers]
-    biases = [layer.weight.new_zeros(len(layer.weight)) if layer.bias is None else layer.bias for layer in layers]
-    if name == "discriminator" and dim == 2:
-        weights[-1], biases[-1] = weights[-1].diff(dim=0), biases[-1].diff()
-
-    reach = weights[-1].square().amax(0)
+def _lay_out_network(chain: Sequence[Layer]) -> native.Arguments:
+    """As csrc/kernels.h's Network."""
     hidden = [
-        {"width": native.padded_size(len(bias)), "slope": layer.slope, "bias": native.pad(bias, 0)}
-        for layer, bias in zip(layers[:-1], biases, strict=False)
+        {"width": native.padded_size(len(bias)), "slope": slope, "bias": native.pad(bias, 0)}
+        | ({"weight": native.skew(weight), "transposed": native.skew(weight.t())} if number else {})
+        for number, (weight, bias, slope) in enumerate(chain[:-1])
     ]
-    for number in range(len(hidden) - 1, 0, -1):
-        reach = reach @ weights[number].square()
-        hidden[number] |= {"weight": native.skew(weights[number]), "transposed": native.skew(weights[number].t())}
-    return native.pad(weights[0], 0), {
+    return {
         "layers": hidden,
-        "outputs": len(weights[-1]),
-        "output_weight": native.pad(weights[-1], 1),
-        "output_bias": biases[-1],
-        "reach": native.pad(reach.sqrt(), 0),
+        "outputs": len(chain[-1].weight),
+        "output_weight": native.pad(chain[-1].weight, 1),
+        "output_bias": chain[-1].bias,
+        "reach": native.pad(chains.reach(chain), 0),
     }
 
 
 def _lay_out(tensors: list[Any], slopes: tuple[float, ...], split: int, dim: int) -> native.Arguments:
-    layers = [Layer(*parts) for parts in zip(tensors[::2], tensors[1::2], slopes, strict=True)]
-    first, classifier = _lay_out_network("classifier", layers[:split], dim)
-    discriminator = None
-    if layers[split:]:
-        second, discriminator = _lay_out_network("discriminator", layers[split:], dim)
-        check_shape("the discriminator's logit", discriminator["output_bias"], 1)
-        first = torch.cat([first, second])
+    classifier, discriminator = _prepare(tensors, slopes, split, dim)
+    first = torch.cat([native.pad(chain[0].weight, 0) for chain in (classifier, discriminator) if chain])
     return {
-        "classifier": classifier,
-        "discriminator": discriminator,
+        "classifier": _lay_out_network(classifier),
+        "discriminator": _lay_out_network(discriminator) if discriminator else None,
         "padded_dim": native.padded_size(dim),
         "first": native.skew(first),
         "first_packed": native.pack(first),
@@ -113,40 +134,11 @@ def _lay_out(tensors: list[Any], slopes: tuple[float, ...], split: int, dim: int
     }
 
 
-def _allocate(z: Tensor, *others: Any) -> tuple[Tensor, ...]:
-    per_row = (z.new_empty(z.shape[0], dtype=dtype) for dtype in (torch.bool, torch.int64, torch.int64, torch.float32))
-    return z.new_empty(z.shape, dtype=torch.float32), *per_row
-
-
-def _kernel(
-    z: Tensor, target: Tensor, source: Tensor, tensors: list[Tensor | None], slopes: list[float], split: int, *rest: Any
-) -> tuple[Tensor, ...]:
-    settings, (rows, dim) = Settings(*rest[:-1]), z.shape
-    networks = native.derived(_lay_out, tensors, tuple(slopes), split, dim)
-    check_shape("target", target, rows, networks["classifier"]["outputs"])
-    check_shape("source", source, rows, dim)
-    results, start = _allocate(z), native.plain(z)
-    native.call(
-        "fgim",
-        rows=rows,
-        dim=dim,
-        z=start,
-        source=start if source is z else native.plain(source),
-        target=target.contiguous(),
-        **networks,
-        **settings._asdict() | {"weights": target.new_tensor(settings.weights)},
-        weight_count=len(settings.weights),
-        margin=rest[-1],
-        **dict(zip(("out", "success", "steps", "weight_index", "confidence"), results, strict=True)),
-    )
-    return results
-
-
 _search = register(
     "fgim",
-    "(Tensor z, Tensor target, Tensor source, Tensor?[] tensors, float[] slopes, int split, float[] weights,"
-    " int max_steps, float decay, float tolerance, float style_weight, float adversarial_weight, float margin)"
+    "(str backend, Tensor z, Tensor target, Tensor source, Tensor?[] tensors, float[] slopes, int split,"
+    " float[] weights, int max_steps, float decay, float tolerance, float style_weight, float adversarial_weight)"
     " -> (Tensor, Tensor, Tensor, Tensor, Tensor)",
     _kernel,
-    _allocate,
+    lambda backend, z, *_: tuple(chains.new_results(z, z.dtype).values()),
 )

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from emb2emb_fast.ops import backends, lstm_layout, native
+from emb2emb_fast.ops.cuda import lstm as cuda
 from emb2emb_fast.ops.reference import greedy_decode as reference
 from emb2emb_fast.ops.reference.lstm import DecoderState, DecoderWeights
 from emb2emb_fast.ops.registration import register
@@ -31,34 +32,28 @@ def _lay_out(tensors: Sequence[Any]) -> native.Arguments:
     }
 
 
-def _allocate(weights: Any, state: Sequence[Any], start: int, end: int, max_tokens: int) -> tuple[Tensor, Tensor]:
-    hidden = state[0]
-    return hidden.new_zeros(hidden.shape[0], max_tokens, dtype=torch.int64), hidden.new_zeros(
-        hidden.shape[0], dtype=torch.int64
-    )
+def _allocate(backend: str, weights: Any, state: Sequence[Any], *limits: int) -> tuple[Tensor, Tensor]:
+    lengths = state[0].new_zeros(state[0].shape[0], dtype=torch.int64)
+    return lengths.new_zeros(lengths.shape[0], limits[-1]), lengths
 
 
 def _kernel(
-    weights: Sequence[Any], state: Sequence[Any], start: int, end: int, max_tokens: int
+    backend: str, tensors: Sequence[Any], parts: Sequence[Any], start: int, end: int, max_tokens: int
 ) -> tuple[Tensor, Tensor]:
-    lstm_layout.check_decoder(lstm_layout.unflatten(weights), DecoderState(*state), max_tokens, start, end)
-    tokens, lengths = _allocate(weights, state, start, end, max_tokens)
-    native.call(
-        "greedy_decode",
-        **native.derived(_lay_out, weights),
-        **lstm_layout.lay_out_state(DecoderState(*state)),
-        start_token=start,
-        end_token=end,
-        max_tokens=max_tokens,
-        tokens=tokens,
-        lengths=lengths,
-    )
+    weights, state = lstm_layout.unflatten(tensors), DecoderState(*parts)
+    lstm_layout.check_decoder(weights, state, max_tokens, start, end)
+    tokens, lengths = _allocate(backend, tensors, parts, max_tokens)
+    job = {"start_token": start, "end_token": end, "max_tokens": max_tokens, "tokens": tokens, "lengths": lengths}
+    if backend == "cuda":
+        cuda.decode(weights, state, **job)
+    else:
+        native.call("greedy_decode", **native.derived(_lay_out, tensors), **lstm_layout.lay_out_state(state), **job)
     return tokens, lengths
 
 
 _decode = register(
     "greedy_decode",
-    "(Tensor?[] weights, Tensor?[] state, int start, int end, int max_tokens) -> (Tensor, Tensor)",
+    "(str backend, Tensor?[] weights, Tensor?[] state, int start, int end, int max_tokens) -> (Tensor, Tensor)",
     _kernel,
     _allocate,
 )
@@ -68,9 +63,9 @@ def greedy_decode(
     weights: DecoderWeights, state: DecoderState, start: int, end: int, max_tokens: int
 ) -> tuple[Tensor, Tensor]:
     """Return each row's tokens before `end`, padded with zeros to `max_tokens`, and how many there are."""
-    tensors = lstm_layout.flatten(weights)
-    if backends.choose("greedy decoding", (*tensors, *state)) == "cpu":
-        return _decode(tensors, list(state), start, end, max_tokens)
+    tensors, gpu = lstm_layout.flatten(weights), ["cuda"] if cuda.fits(weights.lstm, weights.projection) else []
+    if (backend := backends.choose("greedy decoding", (*tensors, *state), gpu=gpu)) != "reference":
+        return _decode(backend, tensors, list(state), start, end, max_tokens)
     lstm_layout.check_decoder(weights, state, max_tokens, start, end)
     with torch.no_grad():
         return reference.greedy_decode(weights, state, start, end, max_tokens)

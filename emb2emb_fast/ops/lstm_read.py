@@ -8,6 +8,7 @@ from torch import Tensor
 
 from emb2emb_fast.ops import backends, lstm_layout, native
 from emb2emb_fast.ops.checks import check_count, check_range, check_shape
+from emb2emb_fast.ops.cuda import lstm as cuda
 from emb2emb_fast.ops.reference import lstm as reference
 from emb2emb_fast.ops.reference.lstm import LSTMWeights
 from emb2emb_fast.ops.registration import register
@@ -42,8 +43,10 @@ def _read(tokens: Tensor, lengths: Tensor, **arguments: Any) -> None:
     )
 
 
-def _pool_kernel(weights: Sequence[Tensor], tokens: Tensor, lengths: Tensor, total: bool) -> Tensor:
+def _pool_kernel(backend: str, weights: Sequence[Tensor], tokens: Tensor, lengths: Tensor, total: bool) -> Tensor:
     _check(LSTMWeights(*weights), tokens, lengths)
+    if backend == "cuda":
+        return cuda.pool(LSTMWeights(*weights), tokens, lengths, total)
     cell = native.derived(lstm_layout.lay_out_cell, weights)
     pooled = tokens.new_zeros(len(tokens), cell["width"], dtype=torch.float32)
     _read(tokens, lengths, **cell, **{"total" if total else "last": pooled})
@@ -74,9 +77,9 @@ def _score_kernel(
 
 _pool = register(
     "lstm_pool",
-    "(Tensor[] weights, Tensor tokens, Tensor lengths, bool total) -> Tensor",
+    "(str backend, Tensor[] weights, Tensor tokens, Tensor lengths, bool total) -> Tensor",
     _pool_kernel,
-    lambda weights, tokens, *_: tokens.new_empty(tokens.shape[0], weights[0].shape[1], dtype=torch.float32),
+    lambda backend, weights, tokens, *_: tokens.new_empty(tokens.shape[0], weights[0].shape[1], dtype=torch.float32),
 )
 _score = register(
     "lstm_score",
@@ -88,8 +91,10 @@ _score = register(
 
 def lstm_pool(weights: LSTMWeights, tokens: Tensor, lengths: Tensor, total: bool) -> Tensor:
     """[B, H]: the sum of each row's first `lengths` states if `total`, or else the last of them."""
-    if backends.choose("LSTM encoding", weights) == "cpu":
-        return _pool(list(weights), tokens, lengths, total).to(weights.weight_hh.dtype)
+    if (
+        backend := backends.choose("LSTM encoding", weights, gpu=["cuda"] if cuda.fits(weights) else [])
+    ) != "reference":
+        return _pool(backend, list(weights), tokens, lengths, total).to(weights.weight_hh.dtype)
     _check(weights, tokens, lengths)
     with torch.no_grad():
         return reference.lstm_pool(weights, tokens, lengths, total)

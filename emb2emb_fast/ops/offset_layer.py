@@ -1,6 +1,7 @@
-"""One OffsetNet layer. The products are torch's, written to given outputs so that autocast leaves them alone."""
+"""One OffsetNet layer. On a CPU the products are torch's; their given outputs keep autocast away."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -18,12 +19,16 @@ def _allocate(y: Tensor, *parameters: Tensor) -> tuple[Tensor, Tensor]:
     return torch.empty_like(y), torch.empty_like(y)
 
 
-def _forward(y: Tensor, w_in: Tensor, b_in: Tensor, w_out: Tensor, b_out: Tensor) -> tuple[Tensor, Tensor]:
-    rows, dim = y.shape
-    if (w_in.shape, b_in.shape, w_out.shape, b_out.shape) != ((dim, dim), (dim,)) * 2:
-        for name, parameter, dims in zip(_INPUTS[1:], (w_in, b_in, w_out, b_out), (2, 1, 2, 1), strict=True):
+def _check(y: Tensor, *parameters: Tensor) -> None:
+    dim = y.shape[1]
+    if [parameter.shape for parameter in parameters] != [(dim, dim), (dim,)] * 2:
+        for name, parameter, dims in zip(_INPUTS[1:], parameters, (2, 1, 2, 1), strict=True):
             check_shape(name, parameter, *[dim] * dims)
-    out, hidden = _allocate(y)
+
+
+def _forward(y: Tensor, w_in: Tensor, b_in: Tensor, w_out: Tensor, b_out: Tensor) -> tuple[Tensor, Tensor]:
+    _check(y, w_in, b_in, w_out, b_out)
+    (rows, dim), (out, hidden) = y.shape, _allocate(y)
     torch.mm(y, w_in.t(), out=hidden)
     native.call("offset_layer", rows=rows, dim=dim, hidden=hidden, y=y, out=out, bias_in=b_in, bias_out=b_out)
     return out.addmm_(hidden, w_out.t()), hidden
@@ -44,7 +49,23 @@ def _backward(upstream: Tensor, hidden: Tensor, needs: Sequence[bool], *inputs: 
     return [gradient() for gradient, need in zip(gradients, needs, strict=True) if need]
 
 
-_fused = register_differentiable("offset_layer", _INPUTS, reference.offset_layer, _forward, _backward, _allocate)
+def _triton_forward(*inputs: Tensor) -> tuple[Tensor, Tensor]:
+    from emb2emb_fast.ops.triton.offset_layer import forward
+
+    _check(*inputs)
+    return forward(*inputs)
+
+
+def _triton_backward(*arguments: Any) -> list[Tensor]:
+    from emb2emb_fast.ops.triton.offset_layer import backward
+
+    return backward(*arguments)
+
+
+_on_cpu = register_differentiable("offset_layer", _INPUTS, reference.offset_layer, _forward, _backward, _allocate)
+_on_gpu = register_differentiable(
+    "offset_layer_triton", _INPUTS, reference.offset_layer, _triton_forward, _triton_backward, _allocate
+)
 
 
 def offset_layer(y: Tensor, weight_in: Tensor, bias_in: Tensor, weight_out: Tensor, bias_out: Tensor) -> Tensor:
@@ -54,8 +75,10 @@ def offset_layer(y: Tensor, weight_in: Tensor, bias_in: Tensor, weight_out: Tens
     if y.dim() == 0 or y.shape[-1] != dim:
         raise InputError(f"the input must have shape [..., {dim}], got {list(y.shape)}")
     parameters = weight_in, bias_in, weight_out, bias_out
-    if backends.choose("offset_layer", (y, *parameters)) == "reference":
+    if (backend := backends.choose("offset_layer", (y, *parameters), gpu=["triton"])) == "reference":
         return reference.offset_layer(y, *(parameter.to(y.dtype) for parameter in parameters))
-    if y.dim() == 2:
-        return _fused(*map(native.plain, (y, *parameters))).to(y.dtype)
-    return offset_layer(y.reshape(-1, dim), *parameters).view(y.shape)
+    if y.dim() != 2:
+        return offset_layer(y.reshape(-1, dim), *parameters).view(y.shape)
+    if backend == "triton":
+        return _on_gpu(*(tensor.to(y.dtype).contiguous() for tensor in (y, *parameters)))
+    return _on_cpu(*map(native.plain, (y, *parameters))).to(y.dtype)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 
 def _define(name: str, schema: str, kernel: Callable[..., Any], fake: Callable[..., Any]) -> Any:
-    op = torch.library.custom_op(f"emb2emb_fast::{name}", kernel, mutates_args=(), device_types="cpu", schema=schema)
+    op = torch.library.custom_op(f"emb2emb_fast::{name}", kernel, mutates_args=(), schema=schema)
     op.register_fake(fake)
     return op
 
@@ -37,7 +37,7 @@ def register_differentiable(
     backward: Callable[..., list[Tensor]],
     fake: Callable[..., tuple[Tensor, Tensor]],
 ) -> Callable[..., Tensor]:
-    """Register an operation on contiguous float32 tensors, with its autograd rule.
+    """Register an operation on contiguous tensors, with its autograd rule.
 
     `forward(*inputs)` gives the result and one tensor to save. `backward(upstream, saved, needs, *inputs)`
     gives the gradients of the inputs that need one. Second derivatives come from `reference`.
@@ -57,7 +57,11 @@ def register_differentiable(
         if torch.is_grad_enabled():
             # Fresh views keep the partial derivatives apart when one input depends on another.
             views = [value.view_as(value) for value in values]
-            found = iter(torch.autograd.grad(reference(*views), _needed(views, needs), upstream, create_graph=True))
+            found = iter(
+                torch.autograd.grad(
+                    reference(*views).to(upstream.dtype), _needed(views, needs), upstream, create_graph=True
+                )
+            )
         else:
             found = iter(kernel(upstream.contiguous(), saved, needs, *values))
         return tuple(next(found) if need else None for need in needs)

@@ -17,7 +17,7 @@ def info(folder: PathLike | None = None) -> dict[str, Any]:
     return {
         "version": __version__,
         "torch": str(torch.__version__),
-        "backends": ["cpu", "reference"] if sets else ["reference"],
+        "backends": backends.installed(),
         "instruction_set": backends.kernels().name if sets else None,
         "instruction_sets": sets,
         "threads": torch.get_num_threads(),

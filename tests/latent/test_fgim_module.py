@@ -39,7 +39,7 @@ def z():
 
 
 @pytest.mark.parametrize(
-    ("finish", "backend"),
+    ("finish", "expected"),
     [
         (lambda logits: logits, "cpu"),
         (lambda logits: logits.squeeze(-1), "cpu"),
@@ -48,10 +48,10 @@ def z():
         (lambda logits: torch.sigmoid(logits * 1).squeeze(), "reference"),
     ],
 )
-def test_a_users_module_runs_as_in_eval_mode_and_is_left_as_it_was(z, finish, backend):
+def test_a_users_module_runs_as_in_eval_mode_and_is_left_as_it_was(z, finish, expected):
     classifier = Users(finish)
     fgim = ef.FGIM(classifier, threshold=0.999)
-    assert fgim.backend_for(z) == backend
+    assert fgim.backend_for(z) == expected
     plain = nn.Sequential(classifier.first, nn.ReLU(), classifier.last)
     assert_follows(fgim.search(z), by_definition(plain, z, 1, threshold=0.999))
     assert all(module.training for module in classifier.modules())

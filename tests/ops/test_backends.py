@@ -30,9 +30,7 @@ def test_a_forced_back_end_that_cannot_serve_raises():
             ef.FGIM(lambda x: x.sum(1))(torch.ones(1, 4))
 
 
-@pytest.mark.parametrize(
-    ("arguments", "error"), [(("cuda",), ef.BackendError), (("cpu", "mmx"), ef.BackendError), (("gpu",), ef.InputError)]
-)
+@pytest.mark.parametrize(("arguments", "error"), [(("cpu", "mmx"), ef.BackendError), (("abacus",), ef.InputError)])
 def test_a_missing_back_end_raises(arguments, error):
     with pytest.raises(error, match=arguments[-1]), ef.use_backend(*arguments):
         pass

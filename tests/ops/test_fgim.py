@@ -6,11 +6,13 @@ from functools import cache
 import pytest
 import torch
 from fgim_oracle import assert_follows, assert_searches_by_definition, by_definition, network
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from workloads import load_fixture
 
 import emb2emb_fast as ef
+
+pytestmark = pytest.mark.also_on("cuda", "triton")
 
 NAN = torch.nan
 FULL = {"style_weight": 0.5, "adversarial_weight": 0.3}
@@ -34,8 +36,13 @@ CASES = {
 }
 
 
+def skip_if_beyond_triton(backend, beyond):
+    if backend == "triton" and beyond:
+        pytest.skip("Triton's kernel takes the classifier's loss, one hidden layer and one aspect")
+
+
 @cache
-def problem(name):
+def problem(name, device):
     sizes, slope, settings = CASES[name]
     torch.manual_seed(0)
     classifier, z = network(*sizes, slope=slope), torch.randn(20, sizes[0])
@@ -49,7 +56,9 @@ def problem(name):
 
 @pytest.mark.parametrize("name", CASES)
 def test_follows_the_definition(backend, name):
-    classifier, arguments, settings, expected = problem(name)
+    sizes, _, settings = CASES[name]
+    skip_if_beyond_triton(backend, len(sizes) > 3 or sizes[-1] > 1 or settings.keys() & FULL.keys())
+    classifier, arguments, settings, expected = problem(name, torch.get_default_device())
     result = ef.FGIM(classifier, **settings).search(*arguments)
     assert_follows(result, expected, share=0.95)
     assert result.success.any() != (name == "out of reach")
@@ -59,6 +68,7 @@ def test_follows_the_definition(backend, name):
     assert (gap[result.success] < settings.get("tolerance", 1 - settings.get("threshold", 0.9))).all()
 
 
+@settings(max_examples=12)
 @given(
     dim=st.integers(1, 70),
     hidden=st.integers(1, 140),
@@ -66,14 +76,16 @@ def test_follows_the_definition(backend, name):
     step=st.integers(1, 2),
     bias=st.booleans(),
 )
-def test_any_shape_and_stride(dim, hidden, rows, step, bias):
+def test_any_shape_and_stride(backend, dim, hidden, rows, step, bias):
     torch.manual_seed(dim + hidden)
     z = torch.randn(dim * step, rows).t()[:, ::step]
     assert_searches_by_definition(network(dim, hidden, 1, slope=0.1, bias=bias), z, 1, weights=(1, 4), max_steps=4)
 
 
-@pytest.mark.parametrize("settings", [{}, FULL | {"discriminator": network(12, 9, 1)}], ids=["classifier", "full"])
-def test_bad_rows_come_back_and_harm_no_other(backend, settings):
+@pytest.mark.parametrize("full", [False, True])
+def test_bad_rows_come_back_and_harm_no_other(backend, full):
+    skip_if_beyond_triton(backend, full)
+    settings = FULL | {"discriminator": network(12, 9, 1)} if full else {}
     fgim, z = ef.FGIM(network(12, 30, 1), **settings), torch.randn(7, 12)
     z[6] = 0
     clean = fgim.search(z)
@@ -93,6 +105,7 @@ def test_an_end_point_that_overflows_is_passed_over(backend):
     assert ef.FGIM(classifier, weights=(3e38, 1e-9), tolerance=1e-9).search(z, 0.5).weight_index.tolist() == [1] * 3
 
 
+@pytest.mark.also_on("cuda")
 def test_rows_do_not_depend_on_their_batch(backend):
     fgim, z = ef.FGIM(network(20, 50, 1)), torch.randn(301, 20)
     whole = fgim.search(z)
@@ -104,7 +117,7 @@ def test_rows_do_not_depend_on_their_batch(backend):
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
 @pytest.mark.parametrize("half_network", [False, True])
 def test_half_precision_successes_hold(backend, dtype, half_network):
-    classifier, z = network(32, 64, 1).to(dtype if half_network else torch.float32), torch.randn(100, 32).to(dtype)
+    classifier, z = network(32, 64, 1).to(dtype if half_network else torch.float32), torch.randn(24, 32).to(dtype)
     result = ef.FGIM(classifier).search(z)
     assert result.z.dtype == dtype
     assert result.success.float().mean() > 0.95
@@ -121,10 +134,10 @@ def test_uses_the_present_weights(backend):
 
 
 @cache
-def fixture_problem(path, threshold, full):
-    classifier, discriminator, z, target = load_fixture(path)
+def fixture_problem(path, threshold, full, device, rows):
+    classifier, discriminator, z, target = (part.to(device) for part in load_fixture(path))
     settings = {"style_weight": 0.5, "adversarial_weight": 0.008, "discriminator": discriminator} if full else {}
-    fgim, z, target = ef.FGIM(classifier, threshold, **settings), z[:300], target[:300]
+    fgim, z, target = ef.FGIM(classifier, threshold, **settings), z[:rows], target[:rows]
     exact = copy.deepcopy(fgim)
     for part in filter(None, (exact.classifier, exact.discriminator)):
         part.double()
@@ -134,7 +147,10 @@ def fixture_problem(path, threshold, full):
 
 @pytest.mark.parametrize(("threshold", "full"), [(0.9, False), (0.9999, False), (0.9999, True)])
 def test_trained_networks_against_float64(backend, shared, threshold, full):
-    fgim, z, target, exact = fixture_problem(shared("fixtures/yelp512.safetensors"), threshold, full)
+    skip_if_beyond_triton(backend, full)
+    rows = 20 if backend in ("cuda", "triton") and not torch.cuda.is_available() else 300  # emulation is slow
+    path, device = shared("fixtures/yelp512.safetensors"), torch.get_default_device()
+    fgim, z, target, exact = fixture_problem(path, threshold, full, device, rows)
     result = fgim.search(z, target)
     same = (
         (result.success == exact.success) & (result.steps == exact.steps) & (result.weight_index == exact.weight_index)

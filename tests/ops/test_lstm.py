@@ -62,22 +62,28 @@ def assert_greedy(weights, state, max_tokens, tolerance=1e-4):
 
 @pytest.mark.parametrize("sizes", SIZES)
 @pytest.mark.parametrize("rows", [0, 1, 7, 200])
+@pytest.mark.also_on("cuda")
 def test_greedy_decode(backend, sizes, rows):
     assert_greedy(*decoder(*sizes, rows), max_tokens=6)
 
 
+@pytest.mark.also_on("cuda")
 def test_greedy_decode_tells_apart_what_eight_bits_cannot(backend):
     weights, state = decoder(500, 8, 32, False, 10)
     weights = weights._replace(output=weights.output[:1] + 1e-3 * weights.output, bias=torch.zeros(500))
     assert_greedy(weights, state, 4, tolerance=2e-5)
 
 
-def test_greedy_decode_with_strided_and_half_tensors():
+@pytest.mark.also_on("cuda")
+def test_greedy_decode_with_strided_and_half_tensors(backend):
+    if backend == "reference":
+        pytest.skip("as in torch, its tensors must share one dtype")
     weights, state = decoder(40, 8, 16, False, 6)
     strided = state._replace(hidden=state.hidden.t().contiguous().t().half())
     assert_greedy(weights._replace(output=weights.output.t().contiguous().t().bfloat16()), strided, 5)
 
 
+@pytest.mark.also_on("cuda")
 def test_decoding_uses_the_present_weights(backend):
     weights, state = decoder(63, 7, 17, True, 5)
     for tensor in (*weights.lstm, weights.projection, weights.bias):
@@ -86,6 +92,7 @@ def test_decoding_uses_the_present_weights(backend):
         assert_greedy(weights, state, 4)
 
 
+@pytest.mark.also_on("cuda")
 def test_a_bad_row_decodes_to_nothing(backend):
     weights, state = decoder(63, 7, 17, True, 3)
     clean = greedy_decode(weights, state, START, END, 5)[0]
@@ -97,7 +104,8 @@ def test_a_bad_row_decodes_to_nothing(backend):
 
 @pytest.mark.parametrize("sizes", SIZES)
 @pytest.mark.parametrize("rows", [1, 600])
-def test_pool_and_score_with_shared_prefixes(backend, sizes, rows):
+@pytest.mark.also_on("cuda")
+def test_pool_with_shared_prefixes(backend, sizes, rows):
     weights, tokens, lengths = lstm_weights(*sizes[:3]), torch.randint(3, (rows, 7)), torch.randint(8, (rows,))
     real = torch.arange(7) < lengths[:, None]
     states = torch_states(weights, tokens) * real[..., None]
@@ -105,6 +113,12 @@ def test_pool_and_score_with_shared_prefixes(backend, sizes, rows):
     torch.testing.assert_close(lstm_pool(weights, tokens, lengths, True), states.sum(1), **close)
     torch.testing.assert_close(lstm_pool(weights, tokens, lengths, False), states[range(rows), lengths - 1], **close)
 
+
+@pytest.mark.parametrize("sizes", SIZES)
+@pytest.mark.parametrize("rows", [1, 600])
+def test_score_with_shared_prefixes(backend, sizes, rows):
+    weights, tokens, lengths = lstm_weights(*sizes[:3]), torch.randint(3, (rows, 7)), torch.randint(8, (rows,))
+    real, close = torch.arange(7) < lengths[:, None], {"check_dtype": False, "atol": 1e-4, "rtol": 1e-4}
     term, projection, targets = (
         torch.randn(4 * sizes[2]),
         torch.randn(sizes[1:3]) / sizes[2],

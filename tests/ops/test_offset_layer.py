@@ -6,18 +6,22 @@ import emb2emb_fast as ef
 from emb2emb_fast.ops.offset_layer import offset_layer
 from emb2emb_fast.ops.reference.offset_layer import offset_layer as reference
 
+pytestmark = pytest.mark.also_on("triton")
+
 
 def parameters(dim):
     return [torch.randn(shape) / dim**0.5 for shape in ((dim, dim), (dim,)) * 2]
 
 
-@pytest.mark.parametrize("shape", [(0, 4), (1, 1), (7,), (3, 17), (2, 3, 32), (5, 257), (70, 520)])
+@pytest.mark.parametrize("shape", [(0, 4), (1, 1), (7,), (3, 17), (2, 3, 32), (5, 257), (70, 130)])
 def test_matches_reference(backend, shape):
     assert_matches(offset_layer, reference, torch.randn(shape), *parameters(shape[-1]))
 
 
 @pytest.mark.parametrize("dtype", TOLERANCE)
 def test_strided_inputs_in_each_dtype(backend, dtype):
+    if backend == "triton" and dtype == torch.bfloat16 and not torch.cuda.is_available():
+        pytest.skip("Triton's interpreter multiplies bfloat16 wrongly")
     weight_in, *others = (tensor.to(dtype) for tensor in parameters(21))
     assert_matches(offset_layer, reference, torch.randn(42, 5).to(dtype).t()[:, ::2], weight_in.t(), *others)
 

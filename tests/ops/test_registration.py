@@ -26,6 +26,7 @@ def samples():
         "offset_layer": layer,
         "offset_layer_backward": (*pair, [False, True, True, True, True], *(tensor.detach() for tensor in layer)),
         "fgim": (
+            "cpu",
             floats(2, 4),
             target,
             floats(2, 4),
@@ -38,19 +39,38 @@ def samples():
             0.1,
             0.5,
             0.0,
-            0.0,
         ),
-        "greedy_decode": (decoder, state, 1, 2, 4),
+        "greedy_decode": ("cpu", decoder, state, 1, 2, 4),
         "beam_search": (decoder, state, [ids, lengths, lengths, torch.arange(3, 6)], 1, 3, 2, 2, -50.0),
-        "lstm_pool": (lstm, ids, lengths, True),
+        "lstm_pool": ("cpu", lstm, ids, lengths, True),
         "lstm_score": (lstm, ids, lengths, floats(12), floats(2, 3), ids),
     }
 
 
+def assert_passes_opcheck(name, arguments):
+    results = torch.library.opcheck(getattr(torch.ops.emb2emb_fast, name).default, arguments)
+    assert set(results.values()) == {"SUCCESS"}
+
+
 @pytest.mark.parametrize("name", samples())
 def test_opcheck(name):
-    results = torch.library.opcheck(getattr(torch.ops.emb2emb_fast, name).default, samples()[name])
-    assert set(results.values()) == {"SUCCESS"}
+    assert_passes_opcheck(name, samples()[name])
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", ["cosine_loss", "cosine_loss_backward", "offset_layer", "offset_layer_backward"])
+def test_opcheck_on_triton(triton_backend, name):
+    with triton_backend:
+        arguments = samples()[name]
+    assert_passes_opcheck(name.replace("loss", "loss_triton").replace("layer", "layer_triton"), arguments)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", ["fgim", "greedy_decode", "lstm_pool"])
+def test_opcheck_on_cuda(cuda_backend, name):
+    with cuda_backend:
+        arguments = samples()[name]
+    assert_passes_opcheck(name, ("cuda", *arguments[1:]))
 
 
 def test_a_training_step_compiles_whole():

@@ -1,0 +1,57 @@
+"""FGIM's networks as its kernels read them: checked, in float32, and with at least one hidden layer."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from emb2emb_fast.ops.checks import check_shape
+
+
+class Layer(NamedTuple):
+    """A Linear, and the slope below zero of the activation after it: 0 for a ReLU, 1 for none."""
+
+    weight: Tensor
+    bias: Any  # a tensor, or None
+    slope: float
+
+
+def flatten(layers: Sequence[Layer]) -> list[Tensor | None]:
+    return [tensor for layer in layers for tensor in (layer.weight, layer.bias)]
+
+
+def unflatten(tensors: Sequence[Any], slopes: Sequence[float]) -> list[Layer]:
+    return [Layer(*parts) for parts in zip(tensors[::2], tensors[1::2], slopes, strict=True)]
+
+
+def prepare(name: str, layers: Sequence[Layer], dim: int) -> list[Layer]:
+    """A discriminator's two logits become one."""
+    chain = []
+    for number, (weight, bias, slope) in enumerate(layers):
+        check_shape(f"the {name}'s weight {number}", weight, "units", dim)
+        check_shape(f"the {name}'s bias {number}", bias, dim := len(weight))
+        bias = weight.new_zeros(dim) if bias is None else bias
+        chain.append(Layer(weight.float().contiguous(), bias.float().contiguous(), slope))
+    if len(chain) == 1:
+        chain.append(Layer(torch.eye(dim, out=chain[0].weight.new_empty(0)), chain[0].weight.new_zeros(dim), 1.0))
+    if chain and name == "discriminator":
+        if dim == 2:
+            chain[-1] = Layer(chain[-1].weight.diff(dim=0), chain[-1].bias.diff(), 1.0)
+        check_shape("the discriminator's logit", chain[-1].bias, 1)
+    return chain
+
+
+def reach(chain: Sequence[Layer]) -> Tensor:
+    """How much each unit of the first layer can move an output."""
+    squares = chain[-1].weight.square().amax(0)
+    for layer in reversed(chain[1:-1]):
+        squares = squares @ layer.weight.square()
+    return squares.sqrt()
+
+
+def new_results(z: Tensor, dtype: torch.dtype = torch.float32) -> dict[str, Tensor]:
+    """The tensors that a search fills, in the order of FGIMResult."""
+    per_row = {"success": torch.bool, "steps": torch.int64, "weight_index": torch.int64, "confidence": torch.float32}
+    results = {name: z.new_empty(z.shape[0], dtype=own) for name, own in per_row.items()}
+    return {"out": z.new_empty(z.shape, dtype=dtype), **results}

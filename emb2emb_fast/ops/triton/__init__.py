@@ -1,0 +1,1 @@
+"""Triton kernels, for a GPU without nvcc. Each module is imported only when it is about to run."""
