@@ -1,4 +1,5 @@
 import warnings
+from dataclasses import replace
 
 import pytest
 import torch
@@ -6,6 +7,8 @@ import toy
 from hypothesis import HealthCheck, settings
 
 import emb2emb_fast as ef
+from emb2emb_fast.autoencoders.lstm import LSTMConfig
+from emb2emb_fast.training import loop, recipes
 
 settings.register_profile(
     "quick", max_examples=40, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -55,3 +58,13 @@ def toy_folder(tmp_path_factory):
         warnings.simplefilter("error", UserWarning)
         ef.train(toy.corpus(450, tuple(toy.PHRASES)), folder, progress=False)
     return folder
+
+
+@pytest.fixture
+def tiny(monkeypatch):
+    """Stages of a few steps on a very small model, for tests of the plumbing."""
+    sizes = {"autoencoder": LSTMConfig(8, 8, True, 20), "language_model": (8, 8), "critic": (8, 8)}
+    monkeypatch.setattr(recipes, "_SMALL", replace(recipes._SMALL, **sizes))
+    monkeypatch.setattr(loop, "_progress", lambda position, steps: position.step / 12)
+    with pytest.warns(UserWarning, match="too low for good edits"):
+        yield

@@ -28,8 +28,8 @@ def corpus(count, styles=("formal", "casual")):
     return {style: in_style(pool[number :: len(styles)], style) for number, style in enumerate(styles)}
 
 
-def share_rewritten(rewriter, source, target, count=100, **settings):
+def share_rewritten(rewriter, source, target, count=100, paired=False, **settings):
     """Of unseen sentences, the share that gets the other phrase and keeps all the rest."""
     unseen = frames(count, skip=10_000)
-    outputs = rewriter.rewrite(in_style(unseen, source), to=target, **settings)
+    outputs = rewriter.rewrite(in_style(unseen, source), to=None if paired else target, **settings)
     return sum(got == wanted for got, wanted in zip(outputs, in_style(unseen, target), strict=True)) / count

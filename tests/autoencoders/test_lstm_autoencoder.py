@@ -1,3 +1,5 @@
+from collections import Counter
+
 import pytest
 import torch
 
@@ -12,7 +14,7 @@ TEXTS = ["the food was good .", "", "good , good food", "the"]
 
 @pytest.mark.parametrize("feed_latent", [False, True])
 def test_inference_agrees_with_the_training_path(backend, feed_latent):
-    model = LSTMAutoencoder(LSTMConfig(6, 10, feed_latent, 8), Tokenizer.train(map(str.split, TEXTS), 40))
+    model = LSTMAutoencoder(LSTMConfig(6, 10, feed_latent, 8), Tokenizer.train(Counter(" ".join(TEXTS).split()), 40))
     tokens, weights = pad([model.tokenizer.encode(text) for text in TEXTS]), model.decoder_weights()
     z = model(tokens)
     torch.testing.assert_close(model.encode(TEXTS), z)
@@ -41,7 +43,7 @@ def test_empty_batches_and_errors(bundled):
     assert autoencoder.decode(autoencoder.encode([])) == []
     with pytest.raises(ef.InputError, match="list of strings"):
         autoencoder.encode("one text")
-    with pytest.raises(ef.InputError, match="text 1 has 101 tokens"):
-        autoencoder.encode(["ok", "good " * 101])
+    with pytest.raises(ef.InputError, match="text 1 has 201 tokens"):
+        autoencoder.encode(["ok", "good " * 201])
     with pytest.raises(ef.InputError, match=r"\[rows, 512\], got \[2, 511\]"):
         autoencoder.decode(torch.ones(2, 511))

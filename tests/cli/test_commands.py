@@ -6,6 +6,7 @@ import sys
 import pytest
 import toy
 
+import emb2emb_fast as ef
 from emb2emb_fast.cli.main import main
 
 COMMAND = [sys.executable, "-m", "emb2emb_fast"]
@@ -91,13 +92,34 @@ def test_train_then_info(run):
     assert "negative, positive" in run("info").out
 
 
+def test_train_on_a_table_and_on_pairs(run, tmp_path, tiny):
+    rows = [
+        f'"{text}",{style.upper()},{number % 3 or ""}'
+        for style, texts in toy.corpus(60).items()
+        for number, text in enumerate(texts)
+    ]
+    (tmp_path / "a.csv").write_text("\n".join(["Text,tone,stars", *rows]))
+    run("train", "--out", "table", "--table", "a.csv", "--label", "tone", "--label", "stars")
+    assert run("rewrite", "--model", "table", "--to", "tone=casual", "--to", "stars=1.3", "the judge").out.strip()
+    assert "ASPECT=VALUE" in run("rewrite", "--model", "table", "--to", "casual", "the judge", status=2).err
+    assert "1..2" in run("rewrite", "--model", "table", "--to", "stars=3", "the judge", status=2).err
+    ef.train(out="pairs", pairs=list(toy.corpus(20).values()), progress=False)
+    assert "--overwrite" in run("train", "--out", "pairs", "--pairs", "formal.txt", "casual.txt", status=2).err
+    run("train", "--out", "pairs", "--pairs", "formal.txt", "casual.txt", "--unlabelled", "casual.txt", "--overwrite")
+    assert run("rewrite", "--model", "pairs", "the judge", "a lamp").out.count("\n") == 2
+
+
 def test_evaluate(run):
     files = "--source", "formal.txt", "--output", "casual.txt", "--reference", "casual.txt"
     scores = json.loads(
         run("evaluate", *files, "--to", "casual", "--judge", "formal=formal.txt", "casual=casual.txt", "--json").out
     )
     assert (scores["accuracy"], scores["copy"]["accuracy"], round(scores["bleu"])) == (100, 0, 100)
-    assert run("evaluate", *files).out.split()[:3] == ["self-BLEU", "BLEU", "output"]
+    assert scores["sari"] > scores["copy"]["sari"] < scores["sari_sentence"]
+    table = run("evaluate", *files, "--output", "formal.txt", "--language-model", "casual.txt").out.splitlines()
+    assert [line.split()[1] for line in table[2:5]] == ["casual.txt", "formal.txt", "(copy)"]
+    assert "Perplexity" in table[0]
+    assert "100.00 (100.0–100.0)" in table[2]
 
 
 @pytest.mark.parametrize(

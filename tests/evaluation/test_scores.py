@@ -12,14 +12,48 @@ def test_bleu_by_hand_beside_the_copy():
     assert scores["bleu"] == scores["copy"]["self_bleu"] == pytest.approx(100)
 
 
-def test_bleu_of_a_published_output(shared):
-    folder = shared("data/turkcorpus")
-    sources, outputs = (
-        ef.read_texts(folder / "test.source"),
-        ef.read_texts(shared("data/outputs/turkcorpus/dress-ls.txt")),
+@pytest.mark.parametrize(
+    ("output", "folder", "wanted"),
+    [
+        ("turkcorpus/test.source", "", (26.3418, 25.9319, 99.3695)),
+        ("outputs/turkcorpus/dress-ls.txt", "", (36.6944, 32.1243, 80.1244)),
+        ("outputs/turkcorpus/pbmt-r.txt", "", (37.8090, 37.5190, 81.1051)),
+        ("outputs/turkcorpus/sbmt-sari.txt", "", (39.3825, 37.9193, 73.0796)),
+        ("turkcorpus/detok/test.source", "detok", (26.2912, 24.9985, 99.3576)),
+        ("outputs/turkcorpus/access.detok.txt", "detok", (41.3810, 39.2084, 75.7736)),
+    ],
+)
+def test_published_outputs_get_the_reference_scorers_figures(shared, output, folder, wanted):
+    sources, *references = (
+        ef.read_texts(shared("data/turkcorpus") / folder / f"test.{name}")
+        for name in ("source", *(f"reference{n}" for n in range(8)))
     )
-    scores = ef.evaluate(sources, outputs, [ef.read_texts(folder / f"test.reference{n}") for n in range(8)])
-    assert (scores["bleu"], scores["copy"]["bleu"]) == pytest.approx((80.1244, 99.3695), abs=0.01)
+    scores = ef.evaluate(sources, ef.read_texts(shared(f"data/{output}")), references)
+    assert (scores["sari"], scores["sari_sentence"], scores["bleu"]) == pytest.approx(wanted, abs=0.01)
+
+
+def test_sari_by_hand():
+    # Of 12 parts, four are not zero: words kept, and deletions of one, two and three words.
+    scores = ef.evaluate(["a b c"], ["a x"], [["a c"]])
+    assert scores["sari"] == pytest.approx(100 * (2 / 3 + 2 / 3 + 1 + 1) / 12)
+    assert scores["sari_sentence"] == pytest.approx(100 * (2 / 3 + 1 / 2 + 1 + 1) / 12)
+
+
+def test_intervals_are_the_binomial_ones():
+    outputs = ["yes"] * 200 + ["no"] * 200
+    scores = ef.compare(outputs, {"half": outputs, "all": ["yes"] * 400}, judge=list, to="yes")["outputs"]
+    assert scores["half"]["intervals"]["accuracy"] == pytest.approx([50 - 4.9, 50 + 4.9], abs=0.6)
+    assert scores["all"]["intervals"]["accuracy"] == [100, 100]
+
+
+@pytest.mark.parametrize("order", [1, 2, 3])
+def test_ngram_probabilities_sum_to_one_and_favour_seen_text(order):
+    model = ef.NgramLanguageModel(["a b c", "a b", "c a b b"], order)
+    for context in ("a", "b"), ("c", "c"), ("new", "a"):
+        grams = [(*context, word)[-order:] for word in ("a", "b", "c", " ", "unseen")]
+        assert sum(map(model._probability, grams)) == pytest.approx(1)
+    scores = ef.evaluate(["c new c"], ["a b"], language_model=model)
+    assert scores["perplexity"] < scores["copy"]["perplexity"]
 
 
 def test_accuracy_by_a_judge_trained_on_examples():

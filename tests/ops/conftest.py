@@ -7,6 +7,7 @@ import sysconfig
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 
@@ -18,7 +19,8 @@ HERE = Path(__file__).parent
 
 @contextmanager
 def forced(name):
-    with torch.device("cuda" if torch.cuda.is_available() else "cpu"), ef.use_backend(name):
+    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    with device, ef.use_backend(name), np.errstate(all="ignore"):  # the interpreter computes in NumPy
         yield
 
 

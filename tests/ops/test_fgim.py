@@ -36,16 +36,21 @@ CASES = {
 }
 
 
+def affordable(backend, rows):
+    """Emulation is slow, and Triton's interpreter very slow."""
+    return rows if torch.cuda.is_available() else min(rows, {"cuda": 30, "triton": 3}.get(backend, rows))
+
+
 def skip_if_beyond_triton(backend, beyond):
     if backend == "triton" and beyond:
         pytest.skip("Triton's kernel takes the classifier's loss, one hidden layer and one aspect")
 
 
 @cache
-def problem(name, device):
+def problem(name, device, rows):
     sizes, slope, settings = CASES[name]
     torch.manual_seed(0)
-    classifier, z = network(*sizes, slope=slope), torch.randn(20, sizes[0])
+    classifier, z = network(*sizes, slope=slope), torch.randn(rows, sizes[0])
     target = torch.tensor([0, 1, 0.7, NAN] if sizes[-1] > 1 else [0.0, 1.0])
     target = target[torch.randint(len(target), (len(z), sizes[-1]))]
     if "discriminator" in settings:
@@ -58,7 +63,7 @@ def problem(name, device):
 def test_follows_the_definition(backend, name):
     sizes, _, settings = CASES[name]
     skip_if_beyond_triton(backend, len(sizes) > 3 or sizes[-1] > 1 or settings.keys() & FULL.keys())
-    classifier, arguments, settings, expected = problem(name, torch.get_default_device())
+    classifier, arguments, settings, expected = problem(name, torch.get_default_device(), affordable(backend, 20))
     result = ef.FGIM(classifier, **settings).search(*arguments)
     assert_follows(result, expected, share=0.95)
     assert result.success.any() != (name == "out of reach")
@@ -117,7 +122,10 @@ def test_rows_do_not_depend_on_their_batch(backend):
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
 @pytest.mark.parametrize("half_network", [False, True])
 def test_half_precision_successes_hold(backend, dtype, half_network):
-    classifier, z = network(32, 64, 1).to(dtype if half_network else torch.float32), torch.randn(24, 32).to(dtype)
+    classifier, z = (
+        network(32, 64, 1).to(dtype if half_network else torch.float32),
+        torch.randn(affordable(backend, 100), 32).to(dtype),
+    )
     result = ef.FGIM(classifier).search(z)
     assert result.z.dtype == dtype
     assert result.success.float().mean() > 0.95
@@ -125,7 +133,7 @@ def test_half_precision_successes_hold(backend, dtype, half_network):
 
 
 def test_uses_the_present_weights(backend):
-    classifier, z = network(16, 40, 1), torch.randn(6, 16)
+    classifier, z = network(16, 40, 1), torch.randn(affordable(backend, 6), 16)
     fgim = ef.FGIM(classifier)
     fgim(z)
     for parameter in classifier.parameters():
@@ -148,9 +156,8 @@ def fixture_problem(path, threshold, full, device, rows):
 @pytest.mark.parametrize(("threshold", "full"), [(0.9, False), (0.9999, False), (0.9999, True)])
 def test_trained_networks_against_float64(backend, shared, threshold, full):
     skip_if_beyond_triton(backend, full)
-    rows = 20 if backend in ("cuda", "triton") and not torch.cuda.is_available() else 300  # emulation is slow
     path, device = shared("fixtures/yelp512.safetensors"), torch.get_default_device()
-    fgim, z, target, exact = fixture_problem(path, threshold, full, device, rows)
+    fgim, z, target, exact = fixture_problem(path, threshold, full, device, affordable(backend, 300))
     result = fgim.search(z, target)
     same = (
         (result.success == exact.success) & (result.steps == exact.steps) & (result.weight_index == exact.weight_index)

@@ -78,13 +78,21 @@ def test_a_damaged_file_is_named(folder, name, damage):
         ({"format_version": 99}, "format_version is 99"),
         ({"language_model": [8, 10**9]}, "does not fit"),
         ({"critic": [10**12, 4]}, "does not fit"),
-        ({"styles": ["a", "b", "c"]}, "does not fit"),
-        ({"styles": "ab"}, "list"),
-        ({"multipliers": {}}, "lacks 'offset'"),
+        ({"aspects": [{"name": "", "values": ["a", "b", "c"]}]}, "does not fit"),
+        ({"kind": "poems"}, "no model of the kind"),
+        ({"multipliers": {}}, "lacks 'auto'"),
         ({"passage_words": 0}, "passage_words"),
         (
-            {"autoencoder": {"embedding_size": 8, "hidden_size": 10**6, "feed_latent": True, "max_tokens": 9}},
-            "latent size",
+            {
+                "autoencoder": {
+                    "kind": "lstm",
+                    "embedding_size": 8,
+                    "hidden_size": 10**6,
+                    "feed_latent": True,
+                    "max_tokens": 9,
+                }
+            },
+            "hidden_size",
         ),
     ],
 )
@@ -93,6 +101,20 @@ def test_a_wrong_config_is_refused(folder, change, message):
     path.write_text(json.dumps(json.loads(path.read_text()) | change))
     with pytest.raises(ef.InputError, match=message):
         ef.Rewriter.load(folder)
+
+
+def test_a_hub_name_fetches_only_the_three_files(folder, monkeypatch, tmp_path):
+    def download(name, allow_patterns):
+        if name != "owner/toy":
+            raise OSError("404")
+        assert sorted(allow_patterns) == sorted(path.name for path in folder.iterdir())
+        return str(folder)
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("huggingface_hub.snapshot_download", download)
+    assert ef.Rewriter.load("owner/toy").styles == ["formal", "casual"]
+    with pytest.raises(ef.InputError, match="Hub gave none: 404"):
+        ef.Rewriter.load("owner/other")
 
 
 def test_the_bundled_model_is_small():

@@ -26,7 +26,7 @@ def fit(run, clock, name, epochs=1000, die_at=None):
         places.append(layer.weight.item())
         return layer.weight.sum()
 
-    run.fit(name, layer, loss, lambda: [torch.zeros(1)] * 5, epochs, {layer: 0.01})
+    run.fit(name, loss, lambda: [torch.zeros(1)] * 5, epochs, {layer: 0.01})
     return -torch.tensor(places).diff() / 0.01
 
 

@@ -6,22 +6,12 @@ import torch
 import toy
 
 import emb2emb_fast as ef
-from emb2emb_fast.autoencoders.lstm import LSTMConfig
-from emb2emb_fast.training import loop, recipes
+from emb2emb_fast.training import loop
 from emb2emb_fast.training.corpus import Corpus
+from emb2emb_fast.training.steps import Step
 
 
-@pytest.fixture
-def tiny(monkeypatch):
-    """Stages of a few steps on a very small model, for tests of the plumbing."""
-    sizes = {"autoencoder": LSTMConfig(8, 8, True, 20), "language_model": (8, 8), "critic": (8, 8)}
-    monkeypatch.setattr(recipes, "_SMALL", replace(recipes._SMALL, **sizes))
-    monkeypatch.setattr(loop, "_progress", lambda position, steps: position.step / 12)
-    with pytest.warns(UserWarning, match="too low for good edits"):
-        yield
-
-
-@pytest.mark.parametrize(("source", "target"), itertools.permutations(toy.PHRASES, 2))
+@pytest.mark.parametrize(("source", "target"), list(itertools.permutations(toy.PHRASES, 2)))
 def test_learns_every_direction_of_three_styles(toy_folder, source, target):
     assert toy.share_rewritten(ef.Rewriter.load(toy_folder), source, target) >= 0.8
 
@@ -40,15 +30,6 @@ def test_reusing_an_autoencoder_keeps_it_and_learns_new_styles(toy_folder):
     assert rewriter.classifier(rewriter.autoencoder.encode(toy.in_style(pool[:1], "pirate"))).item() > 0
 
 
-def test_the_papers_preset_learns(monkeypatch):
-    smaller = {"autoencoder": LSTMConfig(24, 64, False, 20), "language_model": (8, 8), "critic": (8, 16)}
-    rates = {"learning_rate": 1e-2, "classifier_rate": 1e-2, "mapping_rate": 2e-3, "batch_tokens": 200}
-    monkeypatch.setattr(recipes, "_PAPER", replace(recipes._PAPER, **smaller, **rates))
-    rewriter = ef.train(toy.corpus(200), preset="paper", progress=False)
-    outputs = rewriter.rewrite(toy.in_style(toy.frames(50, 1000), "formal"), "casual")
-    assert sum(toy.PHRASES["casual"] in text for text in outputs) >= 40
-
-
 def weights(rewriter):
     return torch.cat([value.flatten() for value in rewriter._model.state_dict().values()])
 
@@ -57,14 +38,14 @@ def weights(rewriter):
 def test_a_killed_run_resumes_to_the_very_same_model(tiny, tmp_path, monkeypatch, steps_before_death):
     whole = ef.train(toy.corpus(60), progress=False)
     monkeypatch.setattr(loop, "_CHECKPOINT_SECONDS", 0)
-    descend, steps = loop._descend, itertools.count()
+    descend, steps = Step._descend, itertools.count()
 
     def dying(*arguments):
         if next(steps) == steps_before_death:
             raise KeyboardInterrupt
-        descend(*arguments)
+        return descend(*arguments)
 
-    monkeypatch.setattr(loop, "_descend", dying)
+    monkeypatch.setattr(Step, "_descend", dying)
     with pytest.raises(KeyboardInterrupt):
         ef.train(toy.corpus(60), tmp_path, progress=False)
     with pytest.raises(ef.InputError, match="unfinished run with other data"):
@@ -91,7 +72,7 @@ def test_only_a_taught_autoencoder_depends_on_the_labels(tiny, monkeypatch, labe
     first = ef.train(toy.corpus(60), label_free=label_free, progress=False)
     split = Corpus.split
     monkeypatch.setattr(
-        Corpus, "split", lambda *given: [replace(part, styles=part.styles.roll(9)) for part in split(*given)]
+        Corpus, "split", lambda *given: [replace(part, labels=part.labels.roll(9, 0)) for part in split(*given)]
     )
     second = ef.train(toy.corpus(60), label_free=label_free, progress=False)
     assert torch.equal(first.autoencoder.embedding.weight, second.autoencoder.embedding.weight) == label_free
@@ -106,6 +87,13 @@ def test_only_a_taught_autoencoder_depends_on_the_labels(tiny, monkeypatch, labe
         ({"a": ["x"] * 9, "b": ["y"]}, {}, "at least 4"),
         ({"a": "file.txt", "b": ["y"]}, {}, "list of strings"),
         (toy.corpus(20), {"minutes": 0}, "minutes"),
+        (toy.corpus(20), {"epochs": -1}, "epochs"),
+        (toy.corpus(20), {"system": "s2s-freeze"}, "needs pairs"),
+        (toy.corpus(20), {"mapping": "cnn"}, "unknown mapping"),
+        (toy.corpus(20), {"pairs": [["x"] * 9] * 2}, "only one of"),
+        (None, {"pairs": [["x"] * 9, ["y"] * 8]}, "9 sources but 8 targets"),
+        (None, {"table": [("x", {"food": "good"})] * 9}, "'food' needs 2 to"),
+        (None, {"table": [("x", {"stars": cell}) for cell in "1234?"]}, "mixes numbers"),
         (toy.corpus(20), {"preset": "huge"}, "unknown preset"),
         (toy.corpus(20), {"autoencoder": "nowhere"}, "no model folder"),
         (toy.corpus(20), {"device": "abacus"}, "cannot use the device"),

@@ -1,5 +1,4 @@
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 import triton
@@ -13,7 +12,9 @@ _EPS = tl.constexpr(1e-8)
 
 
 @triton.jit
-def forward_kernel(a_ptr: Any, b_ptr: Any, loss_ptr: Any, sums_ptr: Any, dim: Any, BLOCK: tl.constexpr) -> None:
+def forward_kernel(
+    a_ptr: tl.tensor, b_ptr: tl.tensor, loss_ptr: tl.tensor, sums_ptr: tl.tensor, dim: tl.tensor, BLOCK: tl.constexpr
+) -> None:
     row = tl.program_id(0).to(tl.int64)
     ab, aa, bb = tl.zeros([BLOCK], tl.float32), tl.zeros([BLOCK], tl.float32), tl.zeros([BLOCK], tl.float32)
     for start in range(0, dim, BLOCK):
@@ -30,7 +31,7 @@ def forward_kernel(a_ptr: Any, b_ptr: Any, loss_ptr: Any, sums_ptr: Any, dim: An
 
 
 @triton.jit
-def _gradient(own: Any, other: Any, cosine: Any, norm: Any, other_norm: Any) -> Any:
+def _gradient(own: tl.tensor, other: tl.tensor, cosine: tl.tensor, norm: tl.tensor, other_norm: tl.tensor) -> tl.tensor:
     # As in torch, the clamp does not stop the norm's gradient.
     unit = own / tl.where(norm > 0, norm, 1.0)
     return (cosine * unit - other / tl.maximum(other_norm, _EPS)) / tl.maximum(norm, _EPS)
@@ -38,7 +39,14 @@ def _gradient(own: Any, other: Any, cosine: Any, norm: Any, other_norm: Any) -> 
 
 @triton.jit
 def backward_kernel(
-    a_ptr: Any, b_ptr: Any, upstream_ptr: Any, sums_ptr: Any, grad_a: Any, grad_b: Any, dim: Any, BLOCK: tl.constexpr
+    a_ptr: tl.tensor,
+    b_ptr: tl.tensor,
+    upstream_ptr: tl.tensor,
+    sums_ptr: tl.tensor,
+    grad_a: tl.tensor,
+    grad_b: tl.tensor,
+    dim: tl.tensor,
+    BLOCK: tl.constexpr,
 ) -> None:
     row, at = tl.program_id(0).to(tl.int64), tl.program_id(1) * BLOCK + tl.arange(0, BLOCK)
     a = tl.load(a_ptr + row * dim + at, at < dim, 0).to(tl.float32)

@@ -4,7 +4,6 @@ cuBLAS takes the dense products at the start and the end. In between, one progra
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 import triton
@@ -18,7 +17,7 @@ _INFINITY = tl.constexpr(float("inf"))
 
 
 @triton.jit
-def _residual(logit: Any, target: Any, rest: Any) -> Any:
+def _residual(logit: tl.tensor, target: tl.tensor, rest: tl.tensor) -> tl.tensor:
     """sigmoid(logit) - target without cancellation, where `rest` is 1 - target; 0 for a free aspect."""
     small = tl.exp(-tl.abs(logit))
     return tl.where(
@@ -28,26 +27,26 @@ def _residual(logit: Any, target: Any, rest: Any) -> Any:
 
 @triton.jit(do_not_specialize=["weight_count", "max_steps"])
 def search_kernel(
-    pre_ptr: Any,
-    pull_ptr: Any,
-    gram_ptr: Any,
-    bias_ptr: Any,
-    output_weight_ptr: Any,
-    output_bias_ptr: Any,
-    target_ptr: Any,
-    weights_ptr: Any,
-    p_ptr: Any,
-    success_ptr: Any,
-    steps_ptr: Any,
-    index_ptr: Any,
-    confidence_ptr: Any,
-    units: Any,
-    weight_count: Any,
-    max_steps: Any,
-    decay: Any,
-    tolerance: Any,
-    margin: Any,
-    slope: Any,
+    pre_ptr: tl.tensor,
+    pull_ptr: tl.tensor,
+    gram_ptr: tl.tensor,
+    bias_ptr: tl.tensor,
+    output_weight_ptr: tl.tensor,
+    output_bias_ptr: tl.tensor,
+    target_ptr: tl.tensor,
+    weights_ptr: tl.tensor,
+    p_ptr: tl.tensor,
+    success_ptr: tl.tensor,
+    steps_ptr: tl.tensor,
+    index_ptr: tl.tensor,
+    confidence_ptr: tl.tensor,
+    units: tl.tensor,
+    weight_count: tl.tensor,
+    max_steps: tl.tensor,
+    decay: tl.tensor,
+    tolerance: tl.tensor,
+    margin: tl.tensor,
+    slope: tl.tensor,
     BLOCK: tl.constexpr,
 ) -> None:
     row, unit = tl.program_id(0).to(tl.int64), tl.arange(0, BLOCK)

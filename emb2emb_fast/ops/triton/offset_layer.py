@@ -1,7 +1,6 @@
 """Each product with what follows it in one kernel, unless cuBLAS and a separate pass prove faster."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 import triton
@@ -17,13 +16,13 @@ _TILES = (16, 64, 32), (64, 128, 32)  # rows, columns and depth: for a small bat
 
 @triton.jit
 def product_kernel(
-    x_ptr: Any,
-    weight_ptr: Any,
-    bias_ptr: Any,
-    other_ptr: Any,
-    out_ptr: Any,
-    rows: Any,
-    dim: Any,
+    x_ptr: tl.tensor,
+    weight_ptr: tl.tensor,
+    bias_ptr: tl.tensor,
+    other_ptr: tl.tensor,
+    out_ptr: tl.tensor,
+    rows: tl.tensor,
+    dim: tl.tensor,
     THEN: tl.constexpr,
     PRECISION: tl.constexpr,
     ROWS: tl.constexpr,
