@@ -11,6 +11,8 @@ ROOT = Path(__file__).parent
 
 def pytest_addoption(parser):
     parser.addoption("--benchmark", action="store_true", help="run benchmarks/ and print one table of ratios")
+    parser.addoption("--device", default="cpu", help="for --benchmark: cpu or cuda")
+    parser.addoption("--plot", metavar="PNG", help="for --benchmark: draw time against batch size")
 
 
 def pytest_configure(config):

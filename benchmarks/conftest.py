@@ -3,10 +3,27 @@ import random
 
 import harness
 import pytest
+import torch
 
 import emb2emb_fast as ef
 
 _ROWS = []
+
+
+def pytest_generate_tests(metafunc):
+    """`rows` is each batch size of the device's targets."""
+    if "rows" in metafunc.fixturenames:
+        on_cpu = getattr(metafunc.module, "CPU_ROWS", [64, 1000])
+        metafunc.parametrize("rows", on_cpu if metafunc.config.getoption("--device") == "cpu" else [64, 1000, 16_000])
+
+
+@pytest.fixture(scope="session", autouse=True)
+def device(request):
+    name = request.config.getoption("--device")
+    if name != "cpu":  # a default device slows every call a little, ours and the rivals' alike
+        torch.set_default_device(name)
+    with ef.use_backend("gpu"):
+        yield name
 
 
 @pytest.fixture
@@ -15,8 +32,8 @@ def race(benchmark):
 
 
 @pytest.fixture(scope="session")
-def rewriter():
-    return ef.Rewriter.load()
+def rewriter(device):
+    return ef.Rewriter.load(device=device)
 
 
 @pytest.fixture(scope="session")
@@ -38,7 +55,9 @@ def _invent(opinions):
     return random.Random(0).sample([" ".join(words) for words in sentences], 500)
 
 
-def pytest_terminal_summary(terminalreporter):
+def pytest_terminal_summary(terminalreporter, config):
+    if config.getoption("--plot"):
+        harness.plot(_ROWS, config.getoption("--plot"))
     if _ROWS:
         terminalreporter.section("a rival's time over ours")
         for line in (harness.machine(), "", *harness.table(_ROWS)):

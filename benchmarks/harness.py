@@ -11,6 +11,7 @@ from pathlib import Path
 import torch
 
 import emb2emb_fast as ef
+from emb2emb_fast.experiments.charts import new_figure
 
 _TURN_SECONDS = 0.05
 
@@ -25,9 +26,16 @@ class Row:
     limit: float | None
 
 
+def on_gpu():
+    return torch.get_default_device().type == "cuda"
+
+
 def _time(function):
+    wait = torch.cuda.synchronize if on_gpu() else bool
+    wait()
     start = time.perf_counter()
     function()
+    wait()
     return time.perf_counter() - start
 
 
@@ -43,10 +51,11 @@ def _turn(function, before=None):
 
 @cache
 def peaks():
-    """This machine's best measured FLOP/s in torch's float32 product, and bytes/s in a copy that fits its cache."""
-    a, b = torch.randn(2, 1024, 1024)
+    """This machine's best measured FLOP/s in torch's float32 product, and bytes/s in a copy."""
+    size = 8192 if on_gpu() else 1024
+    a, b = torch.randn(2, size, size)
     out = torch.empty_like(a)
-    flops = 2 * 1024**3 / min(_time(lambda: torch.mm(a, b, out=out)) for _ in range(30))
+    flops = 2 * size**3 / min(_time(lambda: torch.mm(a, b, out=out)) for _ in range(30))
     return flops, 2 * a.nbytes / min(_time(lambda: out.copy_(a)) for _ in range(100))
 
 
@@ -62,7 +71,9 @@ def race(benchmark, group, case, ours, rivals, flops=0, traffic=0, turns=7, befo
             theirs = _turn(rival)
             own.append(_turn(ours, before))
             ratios_by_rival[name].append(theirs / statistics.mean(own[-2:]))
-    benchmark.pedantic(ours, setup=before, rounds=turns)  # for pytest-benchmark's own saving and comparing
+    benchmark.pedantic(
+        lambda: _time(ours), setup=before, rounds=turns
+    )  # for pytest-benchmark's own saving and comparing
 
     ratios = {}
     for name, measured in ratios_by_rival.items():
@@ -78,11 +89,23 @@ def machine():
     cpuinfo = Path("/proc/cpuinfo")
     model = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
     flops, bandwidth = peaks()
-    return (
-        f"{model[1] if model else platform.machine()}, {ef.info()['instruction_set']} kernels, "
-        f"{torch.get_num_threads()} threads, torch {torch.__version__}, float32; "
-        f"peaks {flops / 1e9:.0f} GFLOP/s and {bandwidth / 1e9:.0f} GB/s"
-    )
+    name = f"{model[1] if model else platform.machine()}, {ef.info()['instruction_set']} kernels"
+    name = torch.cuda.get_device_name() if on_gpu() else f"{name}, {torch.get_num_threads()} threads"
+    return f"{name}, torch {torch.__version__}, float32; peaks {flops / 1e9:.0f} GFLOP/s and {bandwidth / 1e9:.0f} GB/s"
+
+
+def plot(rows, path):
+    """Our time against the batch's size, a line for each kind of case."""
+    curves = {}
+    for row in rows:
+        if found := re.fullmatch(r"(.*?),? ?batch (\d+)", row.case):
+            curves.setdefault(f"{row.group} {found[1]}", []).append((int(found[2]), 1e3 * row.seconds))
+    axes = new_figure().subplots()
+    for name, points in curves.items():
+        axes.loglog(*zip(*points, strict=True), "o-", label=name)
+    axes.set(xlabel="Batch", ylabel="Milliseconds")
+    axes.figure.legend(loc="outside right upper", fontsize="x-small")
+    axes.figure.savefig(path)
 
 
 def table(rows):

@@ -4,17 +4,22 @@ from functools import partial
 import pytest
 import torch
 from baselines import fgim as rivals
-from workloads import load_fixture
+from harness import on_gpu
+from workloads import load_fixture, repeated, widened
 
 import emb2emb_fast as ef
 
 
-@pytest.fixture(scope="module", params=["fixture", "bundled"])
+@pytest.fixture(scope="module", params=["fixture", "bundled", "synthetic d = 1024"])
 def workload(request, shared, rewriter, reviews):
     if request.param == "fixture":
         return "fixture", *load_fixture(shared("fixtures/yelp512.safetensors"))
+    if request.param != "bundled":
+        if not on_gpu():
+            pytest.skip("this size is for a GPU")
+        return request.param, *widened(*load_fixture(shared("fixtures/yelp512.safetensors")))
     _, texts, styles = reviews
-    order = torch.randperm(len(texts), generator=torch.Generator().manual_seed(0))
+    order = torch.randperm(len(texts), generator=torch.Generator().manual_seed(0), device="cpu")
     target = torch.tensor([style == "positive" for style in styles]).float()
     return (
         "bundled",
@@ -31,7 +36,7 @@ def usual_rivals(*problem):
         "one pass": partial(rivals.published, *problem, one_pass=True),
         "best PyTorch: eager": partial(rivals.derived, *problem),
         "best PyTorch: compiled": partial(rivals.derived, *problem, compiled=True),
-    }
+    } | ({"best PyTorch: graph": rivals.Graphed(*problem)} if on_gpu() else {})
 
 
 def check(result, rival):
@@ -53,12 +58,13 @@ def necessary_flops(result, classifier, discriminator, z):
     return flops
 
 
-@pytest.mark.parametrize("rows", [64, 1000])
 @pytest.mark.parametrize("threshold", [0.9, 0.9999])
 @pytest.mark.parametrize("fresh", [False, True], ids=["unchanged", "stepped"])
 def test_classifier_loss(race, workload, threshold, rows, fresh):
+    if fresh and on_gpu():
+        pytest.skip("a GPU keeps nothing from one call to the next")
     name, classifier, _, z, target = workload
-    classifier, z, target = copy.deepcopy(classifier), z[:rows], target[:rows]
+    classifier, z, target = copy.deepcopy(classifier), repeated(z, rows), target[torch.arange(rows) % len(z)]
     fgim, weight = ef.FGIM(classifier, threshold), classifier[0].weight.detach()
     gram, problem = weight @ weight.t(), (z, target, threshold)
     contenders = usual_rivals(classifier, None, *problem)
@@ -82,10 +88,9 @@ def test_classifier_loss(race, workload, threshold, rows, fresh):
     )
 
 
-@pytest.mark.parametrize("rows", [64, 1000])
 def test_full_loss(race, workload, rows):
     name, classifier, discriminator, z, target = workload
-    z, target = z[:rows], target[:rows]
+    z, target = repeated(z, rows), target[torch.arange(rows) % len(z)]
     weights = {"style_weight": rivals.STYLE_WEIGHT, "adversarial_weight": rivals.ADVERSARIAL_WEIGHT}
     fgim, problem = (
         ef.FGIM(classifier, 0.9999, discriminator=discriminator, **weights),
@@ -100,3 +105,20 @@ def test_full_loss(race, workload, rows):
     race(
         f"Full-loss FGIM on {name}", f"0.9999, batch {rows}", lambda: fgim(z, target), contenders, flops=flops, turns=3
     )
+
+
+def test_the_papers_time_column(race, workload):
+    """Here "ours" is the eager mapping, so each ratio is the time that a method adds, as the paper counts it."""
+    name, classifier, discriminator, z, target = workload
+    z, target, network = z[:64], target[:64], ef.OffsetNet(z.shape[1]).requires_grad_(False)
+    weights = {"style_weight": rivals.STYLE_WEIGHT, "adversarial_weight": rivals.ADVERSARIAL_WEIGHT}
+    methods = {
+        "FGIM": partial(ef.FGIM(classifier), z, target),
+        "full-loss FGIM": partial(ef.FGIM(classifier, discriminator=discriminator, **weights), z, target),
+    }
+    assert all(
+        ((classifier(method())[:, 0].sigmoid() - target).abs() < 0.1).float().mean() > 0.9
+        for method in methods.values()
+    )
+    inner, outer = network.mapping_in[0], network.mapping_out[0]
+    race(f"Eager mapping on {name}", "64 rows, 0.9", lambda: z + outer(torch.selu(inner(z))), methods)

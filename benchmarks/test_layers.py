@@ -1,6 +1,9 @@
 """Forward and backward passes. "Published" is eager PyTorch."""
 
+import pytest
 import torch
+from baselines.graphs import graphed
+from harness import on_gpu
 from torch.nn import functional as F
 
 import emb2emb_fast as ef
@@ -11,13 +14,17 @@ def race_gradients(race, group, case, ours, eager, inputs, upstream, **limit):
         return lambda: torch.autograd.grad(function(), inputs, upstream)
 
     rivals = {"published": eager, "best PyTorch: eager": eager, "best PyTorch: compiled": torch.compile(eager)}
+    rivals = {name: with_gradients(rival) for name, rival in rivals.items()}
     for rival in rivals.values():
-        torch.testing.assert_close(with_gradients(ours)(), with_gradients(rival)(), atol=1e-4, rtol=1e-4)
+        torch.testing.assert_close(with_gradients(ours)(), rival(), atol=1e-4, rtol=1e-4)
+    if on_gpu():
+        rivals["best PyTorch: graph"] = graphed(rivals["best PyTorch: compiled"])
+        race(f"{group}, ours in a graph too", case, graphed(with_gradients(ours)), rivals, **limit)
     race(
         group,
         case,
         with_gradients(ours),
-        {name: with_gradients(rival) for name, rival in rivals.items()},
+        rivals,
         turns=25,
         **limit,
     )
@@ -44,3 +51,15 @@ def test_cosine_loss(race):
     race_gradients(
         race, "Cosine loss", "1000 × 512", lambda: ef.cosine_loss(a, b), eager, [a, b], None, traffic=6 * a.nbytes
     )
+
+
+def test_offset_layer_with_cosine_loss(race, rows):
+    if not on_gpu():
+        pytest.skip("on a CPU the two have their own targets")
+    net, (y, target) = ef.OffsetNet(512), torch.randn(2, rows, 512)
+
+    def eager():
+        return (1 - F.cosine_similarity(y + net.mapping_out[0](F.selu(net.mapping_in[0](y))), target)).mean()
+
+    problem = lambda: ef.cosine_loss(net(y), target), eager, list(net.parameters()), None
+    race_gradients(race, "OffsetNet with cosine loss", f"batch {rows}", *problem, flops=10 * rows * 512**2)

@@ -1,24 +1,28 @@
-import pytest
 import torch
-from baselines.decoding import BestPyTorch, Published
+from baselines.decoding import BestPyTorch, Graphed, Published, as_lists
+from harness import on_gpu
+from workloads import repeated
 
 from emb2emb_fast.text.batching import pad, unpad
 
+CPU_ROWS = [1, 1000]
 
-@pytest.mark.parametrize("rows", [1, 1000])
+
 def test_greedy_decode(race, rewriter, reviews, rows):
-    autoencoder = rewriter.autoencoder
+    autoencoder, z = rewriter.autoencoder, rewriter.autoencoder.encode(reviews[1])
     # At batch 1, one call decodes 20 sentences in turn, since one sentence's length would be luck.
-    batches = autoencoder.encode(reviews[1][:: 50 if rows == 1 else 1]).split(rows)
+    batches = z[::50].split(1) if rows == 1 else [repeated(z, rows)]
 
     def over_batches(decode):
-        return lambda: [tokens for z in batches for tokens in decode(z)]
+        return lambda: [decode(z) for z in batches]
 
-    ours = over_batches(lambda z: unpad(*autoencoder.decode_tokens(z)))
-    rivals = {"published": over_batches(Published(autoencoder)), "best PyTorch": over_batches(BestPyTorch(autoencoder))}
-    decoded = ours()
+    decoders = {"published": Published(autoencoder), "best PyTorch: eager": BestPyTorch(autoencoder)}
+    decoders |= {"best PyTorch: graph": Graphed(autoencoder, batches[0])} if on_gpu() else {}
+    ours, rivals = over_batches(autoencoder.decode_tokens), {name: over_batches(own) for name, own in decoders.items()}
+    decoded = [tokens for batch in ours() for tokens in unpad(*batch)]
     for rival in rivals.values():
-        assert sum(a != b for a, b in zip(decoded, rival(), strict=True)) <= len(decoded) // 500
+        theirs = [tokens for batch in rival() for tokens in as_lists(batch)]
+        assert sum(a != b for a, b in zip(decoded, theirs, strict=True)) <= len(decoded) // 500
 
     weights, steps = autoencoder.decoder_weights(), sum(len(tokens) + 1 for tokens in decoded)
     flops = 2 * steps * (weights.lstm.weight_hh.numel() + weights.projection.numel() + weights.output.numel())

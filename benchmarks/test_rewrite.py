@@ -1,8 +1,11 @@
 import pytest
 import torch
+from harness import on_gpu
 
 
 def test_auto_against_flan_t5(race, rewriter, reviews):
+    if on_gpu():
+        pytest.skip("its target is for two cores")
     transformers = pytest.importorskip("transformers", reason="the rival needs the 'hf' extra")
     name, texts, styles = reviews
     tokenizer = transformers.AutoTokenizer.from_pretrained("google/flan-t5-small")

@@ -66,5 +66,6 @@ def tiny(monkeypatch):
     sizes = {"autoencoder": LSTMConfig(8, 8, True, 20), "language_model": (8, 8), "critic": (8, 8)}
     monkeypatch.setattr(recipes, "_SMALL", replace(recipes._SMALL, **sizes))
     monkeypatch.setattr(loop, "_progress", lambda position, steps: position.step / 12)
-    with pytest.warns(UserWarning, match="too low for good edits"):
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*too low for good edits")
         yield

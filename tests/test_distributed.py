@@ -18,7 +18,8 @@ from torch import distributed as dist, nn
 dist.init_process_group("gloo")
 torch.manual_seed(0)
 classifier = nn.Sequential(nn.Linear(8, 8), nn.ReLU(), nn.Linear(8, 1))
-model, z = nn.Sequential(ef.OffsetNet(8), ef.FGIM(nn.parallel.DistributedDataParallel(classifier))), torch.randn(2, 5, 8)
+model = nn.Sequential(ef.OffsetNet(8), ef.FGIM(nn.parallel.DistributedDataParallel(classifier)))
+z = torch.randn(2, 5, 8)
 whole = z.flatten(0, 1)
 wanted = torch.autograd.grad(ef.cosine_loss(model(whole), whole), list(model.parameters()))
 shared, own = nn.parallel.DistributedDataParallel(model), z[dist.get_rank()]

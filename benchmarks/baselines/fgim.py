@@ -6,6 +6,8 @@ from functools import cache
 import torch
 from torch.nn import functional as F
 
+from baselines.graphs import graphed
+
 WEIGHTS, STEPS = (1.0, 10.0, 100.0, 1000.0), 30
 STYLE_WEIGHT, ADVERSARIAL_WEIGHT = 0.5, 0.008
 
@@ -60,6 +62,48 @@ def on_preactivations(classifier, gram, z, target, threshold, compiled=False):
     look = _compile(_look_gram) if compiled else _look_gram
     ends, success = _ladder(start, 2 * target - 1, threshold, lambda x, rows, sign: look(x, sign, gram, w2, b2))
     return torch.addmm(z, ends[:, len(w1) :], w1), success
+
+
+class Graphed:
+    """As `derived`, compiled, with four steps to a CUDA graph and to a host check. A graph cannot drop rows."""
+
+    def __init__(self, classifier, discriminator, z, target, threshold):
+        parameters = [
+            weight.detach() for network in (classifier, discriminator) if network for weight in network.parameters()
+        ]
+        look, sign = _compile(_look if discriminator is None else _look_full), 2 * target - 1
+        self.z, self.x, self.margin, self.weight = z, z.clone(), sign.clone(), torch.zeros(())
+        self.done, self.count = torch.zeros(len(z), dtype=torch.bool), torch.zeros(())
+
+        def steps():
+            for _ in range(4):
+                margin, gradient = look(self.x, z if discriminator else None, sign, *parameters)
+                _compile(_masked_step)(self.x, self.done, self.count, self.weight, margin > _bound(threshold), gradient)
+            self.margin.copy_(margin)
+
+        self._steps = graphed(steps)
+
+    def __call__(self):
+        out, best = self.z.clone(), torch.full_like(self.margin, -torch.inf)
+        self.done.zero_()
+        for weight in WEIGHTS:
+            before = self.done.clone()
+            self.x.copy_(self.z), self.count.zero_(), self.weight.fill_(weight)
+            for _ in range(STEPS // 4 + 1):
+                self._steps()
+                if finished := bool(self.done.all()):
+                    break
+            better = ~before & (self.done | (self.margin > best))
+            out, best = self.x.where(better[:, None], out), best.maximum(self.margin)
+            if finished:
+                break
+        return out, self.done.clone()
+
+
+def _masked_step(x, done, count, weight, met, gradient):
+    done |= met
+    x -= (weight * (count < STEPS) * ~done)[:, None] * gradient
+    count += 1
 
 
 def _bound(threshold):

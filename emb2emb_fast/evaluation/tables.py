@@ -9,7 +9,7 @@ _HEADINGS = {
     "bleu": "BLEU",
     "sari": "SARI",
     "sari_sentence": "Sentence SARI",
-    "perplexity": "Perplexity",
+    "reconstruction_bleu": "Reconstruction",
 }
 
 

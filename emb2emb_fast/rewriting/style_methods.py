@@ -94,7 +94,7 @@ def _climb(
     model: StyleModel, z: Tensor, lengths: list[int], aims: Sequence[Aim], strength: float, beam: int
 ) -> list[list[str]]:
     """Where blanks cannot be filled: the weakest move whose text convinces the critic, or else the best."""
-    method = "fgim" if model.config.wang else "offset"
+    method = model.config.best_move
     versions: list[list[str]] = [[] for _ in z]
     left, best = torch.arange(len(z)), torch.full((len(z),), -torch.inf)
     for rung in _RUNGS:

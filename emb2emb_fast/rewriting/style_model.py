@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from emb2emb_fast.errors import InputError
 from emb2emb_fast.latent.classifiers import new_classifier, new_discriminator
 from emb2emb_fast.latent.mappings import new_mapping
 from emb2emb_fast.rewriting.aspects import Aspect, Aspects
@@ -26,9 +27,12 @@ class StyleConfig(ModelConfig):
     language_model: tuple[int, int] | None  # embedding and hidden size; only blank and fill needs one
     mapping: tuple[str, int] = ("offsetnet", 1)  # kind and layers
     wang: bool = False  # Wang et al.'s classifier and FGIM, in place of Mai et al.'s
+    best_move: str = "offset"  # what `auto` uses where it cannot fill blanks
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.best_move not in MOVES:
+            raise InputError(f"best_move must be one of {', '.join(MOVES)}")
         self.aspects = [Aspect(**aspect) if isinstance(aspect, dict) else aspect for aspect in self.aspects]
 
 

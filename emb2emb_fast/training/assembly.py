@@ -28,7 +28,7 @@ PRETRAINED = "hf:"
 
 _MOST_WORDS = 100_000
 _STYLE_PASSAGE_WORDS = 40
-_PROBES = 4
+_PROBES, _PROBE_WORDS = 4, 8
 
 
 @dataclass
@@ -52,8 +52,9 @@ class Start:
             return cls(model.autoencoder, True, model)
         if isinstance(given, AutoencoderModule) and not isinstance(given, ExternalAutoencoder):
             return cls(copy.deepcopy(given), True)
-        # Single common words: the folder then gives away no sentence of the training text.
-        probes = [word for word, _ in examples.words.most_common(_PROBES)]
+        # Strings of common words: the folder then gives away no sentence of the training text.
+        words = [word for word, _ in examples.words.most_common(_PROBES * _PROBE_WORDS)]
+        probes = [" ".join(words[at::_PROBES]) for at in range(min(_PROBES, len(words)))]
         return cls(ExternalAutoencoder.wrap(given, probes), True)
 
     @property

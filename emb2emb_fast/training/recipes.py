@@ -101,7 +101,8 @@ def reshape(recipe: Recipe, cell: str | None, layers: int | None, latent_size: i
         size = config.hidden_size if latent_size is None else size
         layers = 1 if layers is None else layers
         config = RecurrentConfig(cell or "lstm", layers, config.embedding_size, size, config.max_tokens)
-        recipe = replace(recipe, mask=0.0)
+        # At a higher rate the encoder's last state saturates, and the decoder learns to do without it.
+        recipe = replace(recipe, mask=0.0, learning_rate=_PAPER.learning_rate)
     elif config.feed_latent and size % 2:
         raise InputError(f"the latent size must be even, got {size}")
     else:

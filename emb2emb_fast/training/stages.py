@@ -98,7 +98,7 @@ def _train_styles(job: Job, model: StyleModel) -> None:
     run.reseed("calibration")
     held_out = job.held_out.labelled() or job.corpus.labelled()
     held_out = held_out.sample(validation.affordable(run, model, seconds_each, passes=30))
-    model.config.multipliers = validation.calibrate_styles(model, held_out)
+    validation.calibrate_styles(model, held_out)
     model.config.training |= validation.accuracies(model, held_out)
 
 

@@ -5,7 +5,7 @@ import math
 import sys
 import warnings
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from statistics import mean
 
 import torch
@@ -75,23 +75,36 @@ def accuracies(model: StyleModel, corpus: Corpus) -> dict[str, float]:
 
 
 @torch.no_grad()
-def calibrate_styles(model: StyleModel, corpus: Corpus) -> dict[str, float]:
-    """For each method, the least multiplier whose texts mostly convince the critic, or else the best."""
+def calibrate_styles(model: StyleModel, corpus: Corpus) -> None:
+    """Give each method the least multiplier whose texts mostly convince the critic, or else the best.
+
+    Of the methods that get there, the best move is the one that keeps the most of its sources.
+    """
     aspects, z = model.aspects, encode(model, corpus)
     # Each sentence is sent toward one style that it does not have, if possible of an aspect that it speaks of.
     stated, shares = corpus.labels[:, aspects.aspect_of] >= 0, aspects.stated_shares(corpus.labels)
     targets = torch.multinomial(stated * (shares < 0.5) + 1e-6, 1)[:, 0]
     groups = [(Aim(aspects.aspect_of[style], style), z[targets == style]) for style in targets.unique().tolist()]
 
-    lengths = [len(word_forms(text)) for text in corpus.texts(targets.argsort(stable=True))]
+    sources = [word_forms(text) for text in corpus.texts(targets.argsort(stable=True))]
+
+    @cache
+    def outputs(method: str, multiplier: float) -> list[list[str]]:
+        return model.decode(torch.cat([moves.move(model, own, method, [aim], multiplier) for aim, own in groups]))
 
     def accuracy(method: str, multiplier: float) -> float:
-        moved = torch.cat([moves.move(model, own, method, [aim], multiplier) for aim, own in groups])
-        odds = model.odds_of_decoded(model.decode(moved), lengths).gather(1, targets.sort().values[:, None])
-        return (odds > 0).float().mean().item()
+        odds = model.odds_of_decoded(outputs(method, multiplier), [len(words) for words in sources])
+        return (odds.gather(1, targets.sort().values[:, None]) > 0).float().mean().item()
+
+    def worth(method: str) -> tuple[float, float]:
+        texts, given = (
+            [" ".join(words).lower() for words in own] for own in (outputs(method, chosen[method]), sources)
+        )
+        return min(accuracy(method, chosen[method]), _WANTED_ACCURACY), bleu(texts, [given], tokenize="none")[0]
 
     chosen = {method: _least_multiplier(partial(accuracy, method)) for method in MOVES}
-    return chosen | {"auto": chosen["fgim" if model.config.wang else "offset"]}
+    model.config.best_move = "fgim" if model.config.wang else max(MOVES, key=worth)
+    model.config.multipliers = chosen | {"auto": chosen[model.config.best_move]}
 
 
 def _least_multiplier(accuracy: Callable[[float], float]) -> float:

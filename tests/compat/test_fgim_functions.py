@@ -14,7 +14,9 @@ from emb2emb_fast.compat.fgim import fast_gradient_iterative_modification as sea
 
 @pytest.fixture
 def classifier():
-    return BinaryClassifier(10, 20, dropout=0.5, gaussian_noise_std=0.5)
+    network = BinaryClassifier(10, 20, dropout=0.5, gaussian_noise_std=0.5)
+    network.classifier[4].weight.data.copy_(torch.tensor([-0.4, 0.3] * 10))  # either label is within reach
+    return network
 
 
 def callbacks(classifier, t=0.1):

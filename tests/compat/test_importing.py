@@ -53,7 +53,8 @@ def test_an_imported_autoencoder_encodes_and_decodes_as_theirs(tmp_path, cell, l
 
 def test_training_on_an_imported_autoencoder_warns_when_it_is_weak(tiny, tmp_path):
     ef.import_autoencoder(save_theirs(tmp_path)[0], tmp_path / "imported")
-    ef.train(toy.corpus(40), tmp_path / "model", autoencoder=tmp_path / "imported", progress=False)
+    with pytest.warns(UserWarning, match="too low for good edits"):
+        ef.train(toy.corpus(40), tmp_path / "model", autoencoder=tmp_path / "imported", progress=False)
     assert len(ef.Rewriter.load(tmp_path / "model").rewrite(TEXTS[:2], "formal")) == 2
 
 

@@ -143,7 +143,7 @@ def test_uses_the_present_weights(backend):
 
 @cache
 def fixture_problem(path, threshold, full, device, rows):
-    classifier, discriminator, z, target = (part.to(device) for part in load_fixture(path))
+    classifier, discriminator, z, target = load_fixture(path)
     settings = {"style_weight": 0.5, "adversarial_weight": 0.008, "discriminator": discriminator} if full else {}
     fgim, z, target = ef.FGIM(classifier, threshold, **settings), z[:rows], target[:rows]
     exact = copy.deepcopy(fgim)

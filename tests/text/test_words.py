@@ -40,6 +40,6 @@ def test_sentences_and_long_ones():
 
 
 def test_numbers_become_the_placeholder_only_for_a_corpus_that_uses_it():
-    hidden, plain = (Tokenizer.train([["paid", number, "dollars"]] * 5, 60) for number in ("_num_", "12"))
+    hidden, plain = (Tokenizer.train({"paid": 5, number: 5, "dollars": 5}, 60) for number in ("_num_", "12"))
     assert hidden.decode(hidden.encode("Paid 21 dollars")) == "paid _num_ dollars"
     assert plain.decode(plain.encode("Paid 21 dollars")) == "paid 21 dollars"

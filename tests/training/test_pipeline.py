@@ -38,6 +38,7 @@ def weights(rewriter):
 def test_a_killed_run_resumes_to_the_very_same_model(tiny, tmp_path, monkeypatch, steps_before_death):
     whole = ef.train(toy.corpus(60), progress=False)
     monkeypatch.setattr(loop, "_CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(loop, "_CHECKPOINT_SHARE", torch.inf)
     descend, steps = Step._descend, itertools.count()
 
     def dying(*arguments):

@@ -1,0 +1,78 @@
+"""Steps of training. The weights are untrained, which changes no step's time."""
+
+import copy
+from dataclasses import replace
+
+import pytest
+import torch
+from harness import on_gpu
+from torch.nn import functional as F
+
+import emb2emb_fast as ef
+from emb2emb_fast.text.batching import pad
+from emb2emb_fast.text.tokenizer import Tokenizer
+from emb2emb_fast.training import latent_models, recipes, stages
+from emb2emb_fast.training.assembly import Start, new_model
+from emb2emb_fast.training.corpus import Corpus
+from emb2emb_fast.training.embeddings import encode
+from emb2emb_fast.training.examples import Examples
+from emb2emb_fast.training.steps import GraphedStep, Step
+
+
+def test_mapping_step(race, rewriter, reviews):
+    """Mai et al.'s unsupervised step on 64 vectors: the mapping, its three losses and the discriminator."""
+    model, recipe = copy.deepcopy(rewriter._model), recipes.Recipe()
+    parts = {model.mappings.requires_grad_(): 5e-5, model.discriminator.requires_grad_(): 1e-5}
+    mapping, critic = copy.deepcopy([model.mappings[1], model.discriminator])
+    optimizers = [torch.optim.Adam(part.parameters(), 1e-5) for part in (critic, mapping)]
+    step = (GraphedStep if on_gpu() else Step)(latent_models.style_mapping_loss(model, recipe), parts)
+    tokens = pad([model.tokenizer.encode(text) for text in reviews[1][:64]])
+    z = model.autoencoder.encode_tokens(tokens)
+
+    def descend(optimizer, loss):
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+
+    def published(z):
+        moved = z + mapping.mapping_out[0](F.selu(mapping.mapping_in[0](z)))
+        real, fake = critic(torch.cat([z, moved.detach()])).chunk(2)
+        descend(optimizers[0], (F.softplus(-real) + F.softplus(fake)).mean() / 2)
+        task = (F.softplus(-model.classifier(moved)).mean() + 1 - F.cosine_similarity(moved, z).mean()) / 2
+        descend(optimizers[1], task + recipe.adversarial_weight * F.softplus(-critic(moved)).mean())
+
+    rivals = {"published": lambda: published(z), "encoding again": lambda: published(model.autoencoder(tokens))}
+    for contender in 5 * [ours := lambda: step([z.view(2, 32, -1)], 1), *rivals.values()]:
+        contender()
+    assert ours().isfinite()
+    race("Mapping step", "64 vectors", ours, rivals)
+
+
+@pytest.mark.parametrize(("preset", "size"), [("paper", 1024), ("standard", 512)])
+def test_an_epoch_against_s2s_freeze(race, shared, preset, size):
+    """Both take the same pairs of Wikipedia sentences. "encoding" is the one-off cost of their vectors."""
+    if on_gpu():
+        pytest.skip("the corpus is kept on the CPU")
+    torch.manual_seed(0)
+    pairs = [ef.read_texts(shared(f"data/wiki/s{side}.train")) for side in (1, 2)]
+    with pytest.warns(UserWarning, match="left out"):
+        examples = Examples(None, None, pairs, None, ((), ()), None)
+    recipe = recipes.reshape(recipes.choose_recipe(preset, 1, None), None, None, size)
+    tokenizer = Tokenizer.train(examples.words, recipe.vocabulary)
+    ours, theirs = (new_model(examples, tokenizer, recipe, Start(), name) for name in ("emb2emb", "s2s-freeze"))
+    sides = stages._sides(Corpus.of(examples, ours.pieces))
+    by_length = replace(sides[1], lengths=sides[0].lengths.maximum(sides[1].lengths))
+    batches = by_length.batches(recipe.batch_tokens)[:12]
+    rows = torch.cat(batches)
+    theirs.autoencoder.requires_grad_(False)
+    slow = Step(stages.seq2seq_loss(theirs, *sides, recipe), {theirs.mapping: 1e-4})
+    fast = Step(latent_models.pair_mapping_loss(ours, recipe), {ours.mapping: 1e-4, ours.discriminator: 1e-5})
+
+    def encoding():
+        return [encode(ours, side.select(rows)) for side in sides]
+
+    vectors = list(zip(*(z.split(latent_models.BATCH) for z in encoding()), strict=True))
+    contenders = lambda: [fast(batch, 1) for batch in vectors], lambda: [slow([batch], 1) for batch in batches]
+    assert all(torch.stack(contender()).isfinite().all() for contender in contenders)
+    rivals = {"S2S-Freeze": contenders[1], "encoding": encoding}
+    race(f"Emb2Emb's epoch, {preset} sizes", f"{len(rows)} pairs", contenders[0], rivals, turns=3)
