@@ -7,6 +7,7 @@ DATA holds the yelp, yelp_tense, cebab and outputs folders. It needs the 'hf' ex
 
 import argparse
 import itertools
+import math
 import random
 import re
 import time
@@ -14,7 +15,6 @@ from functools import cache
 from pathlib import Path
 
 import emb2emb_fast as ef
-from emb2emb_fast.evaluation.perplexity import perplexity
 
 STYLES = "negative", "positive"
 NEURAL_JUDGE = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
@@ -42,7 +42,7 @@ def print_row(name, *values):
 class Report:
     def __init__(self, data, split):
         self.data, self.split, self.rewriter = data, split, ef.Rewriter.load()
-        self.neural = ef.NeuralJudge(NEURAL_JUDGE)
+        self.neural, self.fluency = ef.NeuralJudge(NEURAL_JUDGE), ef.NeuralLanguageModel(LANGUAGE_MODEL)
         self.sources = self.both_labels(f"sentiment.{split}")
         self.targets = ["positive"] * 500 + ["negative"] * 500
         self.references = [self.both_labels(f"reference{n}") for n in range(4)] if split == "test" else None
@@ -61,13 +61,14 @@ class Report:
 
     def score(self, name, outputs, fluency=True):
         scores = ef.evaluate(self.sources, outputs, self.references, tokenize="none", lowercase=True)
+        surprisal, tokens = map(sum, zip(*self.fluency(outputs), strict=True)) if fluency else (0, 1)
         judged = (self.accuracy(judge, outputs, self.targets) for judge in (self.ngram(), self.neural))
         print_row(
             name,
             *judged,
             scores["self_bleu"],
             scores.get("bleu", ""),
-            f"{perplexity(outputs, LANGUAGE_MODEL):.0f}" if fluency else "",
+            f"{math.exp(surprisal / tokens):.0f}" if fluency else "",
         )
 
     def yelp(self):

@@ -31,7 +31,7 @@ def parse_config(kind: str, **fields: Any) -> AutoencoderConfig:
 
 def new_autoencoder(config: AutoencoderConfig, tokenizer: Tokenizer, tokenizer_json: str = "") -> AutoencoderModule:
     """`tokenizer_json` serves the kinds that bring a tokenizer of their own."""
+    if isinstance(config, ExternalConfig):
+        return ExternalAutoencoder(config)
     build = _CLASSES[type(config)]
-    if build is ExternalAutoencoder:
-        return build(config)
     return build(config, tokenizer if issubclass(build, TokenAutoencoder) else tokenizer_json)

@@ -13,7 +13,7 @@ from emb2emb_fast.ops.cosine_loss import cosine_loss
 
 class CosineLoss(nn.CosineEmbeddingLoss):
     def forward(self, predicted: Tensor, true: Tensor) -> Tensor:  # type: ignore[override]
-        return cosine_loss(*torch.broadcast_tensors(predicted, true), self.reduction)
+        return cosine_loss(predicted, true.expand_as(predicted), self.reduction)
 
 
 class FlipLoss(SavesMore):

@@ -41,8 +41,10 @@ class _Wikipedia:
         }
         if system == "s2s-scratch":
             return settings | self._sizes
-        distinct = partial(list, dict.fromkeys(chain(*self.texts)))
-        folder = self.bench.autoencoder("wiki-autoencoder", distinct, epochs=scale.epochs["wiki"], **self._sizes)
+        distinct = list(dict.fromkeys(chain(*self.texts)))
+        folder = self.bench.autoencoder(
+            "wiki-autoencoder", lambda: distinct, epochs=scale.epochs["wiki"], **self._sizes
+        )
         return settings | {"autoencoder": folder}
 
 

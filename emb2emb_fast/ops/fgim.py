@@ -66,8 +66,8 @@ def _kernel(
     margin = max(torch.finfo(z.dtype).eps, torch.finfo(tensors[0].dtype).eps, _TF32_EPS * gpu.allows_tf32(z))
     margin *= margin > torch.finfo(torch.float32).eps
     start, results = native.plain(z), chains.new_results(z)
-    problem = {"z": start, "source": start if source is z else native.plain(source), "target": target.contiguous()}
-    problem |= settings._asdict() | {"margin": margin} | results
+    problem: native.Arguments = settings._asdict() | {"margin": margin} | results
+    problem |= {"z": start, "source": start if source is z else native.plain(source), "target": target.contiguous()}
     if backend == "cpu":
         problem |= native.derived(_lay_out, tensors, tuple(slopes), split, dim)
         problem["weights"] = target.new_tensor(settings.weights)

@@ -51,7 +51,7 @@ def load_model(name: PathLike | None) -> Model:
         if fields["kind"] not in _KINDS:
             raise ValueError(f"this release has no model of the kind {fields['kind']!r}")
         config_class, model_class = _KINDS[fields.pop("kind")]
-        config = config_class(**fields | {"autoencoder": parse_config(**fields["autoencoder"])})
+        config = config_class(autoencoder=parse_config(**fields.pop("autoencoder")), **fields)
     except (ValueError, TypeError, KeyError) as error:
         raise InputError(f"cannot use {folder / CONFIG}: {cause(error)}") from error
     try:

@@ -47,7 +47,7 @@ def search(problem: Arguments, classifier: Sequence[Layer], discriminator: Seque
         run(**pulls, discriminator_pull=p[:, split:] @ gram[split:] if discriminator else None)
         problem["out"].addmm_(p, first)
 
-    gpu.fastest(y, ("fgim", z.shape[1]), [partial(run, first=first), with_cublas])
+    gpu.fastest(y, ("fgim", z.shape[1]), [lambda: run(first=first), with_cublas])
 
 
 def _network(chain: Sequence[Layer]) -> Arguments:
