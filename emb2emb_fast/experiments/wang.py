@@ -32,14 +32,13 @@ class _Corpus:
             for part, split in self.splits.items()
         }
 
-    def model(self, variant: str = "", share: float = 1, **sizes: int) -> Rewriter:
-        """`share` is of the full number of epochs."""
+    def model(self, variant: str = "", **sizes: int) -> Rewriter:
         bench, name = self.bench, f"{self.name}-wang{variant}"
         folder = bench.autoencoder(
             f"{name}-autoencoder",
             lambda: [*chain(*self.examples.values())],
             preset="wang",
-            epochs=share * bench.scale.epochs[f"wang-{self.name}"],
+            epochs=bench.scale.epochs[f"wang-{self.name}" + "-ablation" * bool(variant)],
             **{"latent_size": bench.scale.wang_latent} | sizes,
         )
         labelled = {style: texts[: bench.scale.wang_labelled] for style, texts in self.examples.items()}
@@ -87,8 +86,7 @@ def ablation(bench: Workbench, corpus: str) -> Findings:
     own, size = _Corpus(bench, corpus), bench.scale.wang_latent
 
     def measure(latent: int, layers: int) -> dict[str, Any]:
-        share = bench.scale.epochs["wang-ablation"]
-        return own.tuned(own.model(f"-{latent}-{layers}", share, latent_size=latent, layers=layers), "fgim")
+        return own.tuned(own.model(f"-{latent}-{layers}", latent_size=latent, layers=layers), "fgim")
 
     rows = {
         f"Latent {latent}, {layers} layer{'s' * (layers > 1)}": bench.result(

@@ -36,7 +36,8 @@ SCALES = {
         sentences=50_000,
         wang_labelled=20_000,
         epochs={"wiki": 5, "seq2seq": 2, "pair-mapping": 4, "style": 4, "style-mapping": 1}
-        | {"wang-yelp": 1.5, "wang-amazon": 1, "wang-captions": 5, "wang-ablation": 0.3},
+        | {"wang-yelp": 1.5, "wang-amazon": 1, "wang-captions": 5}
+        | {"wang-yelp-ablation": 0.3, "wang-amazon-ablation": 0.2, "wang-captions-ablation": 3},
         adversarial_weights=(0, 0.002, 0.008, 0.032, 0.128),
         dev=500,
     ),
@@ -47,7 +48,8 @@ SCALES = {
         sentences=None,
         wang_labelled=None,
         epochs={"wiki": 100, "seq2seq": 20, "pair-mapping": 20, "style": 50, "style-mapping": 20}
-        | {"wang-yelp": 50, "wang-amazon": 50, "wang-captions": 200, "wang-ablation": 1},
+        | {"wang-yelp": 50, "wang-amazon": 50, "wang-captions": 200}
+        | {"wang-yelp-ablation": 50, "wang-amazon-ablation": 50, "wang-captions-ablation": 200},
         adversarial_weights=(0, *(0.001 * 2**power for power in range(10))),
         dev=None,
     ),

@@ -18,7 +18,6 @@ from emb2emb_fast.training.text_models import Balance
 
 BATCH = 64
 _LEAST_STEPS = 300
-_INPUT_NOISE = 0.5  # times the spread of z
 
 
 def _batches(rows: Tensor, size: int, count: int) -> Tensor:
@@ -46,7 +45,7 @@ def train_classifier(run: Run, model: StyleModel, z: Embeddings, labels: Tensor,
     """It learns on standardised vectors, and the standardisation is then folded into its first layer."""
     balance, outputs = Balance(model.aspects, labels), model.aspects.logit_styles
     mean, spread = z[:4096].mean(0), z[:4096].var(0).mean().sqrt().clamp(min=1e-6)
-    noise = 0.0 if recipe.wang else _INPUT_NOISE
+    noise = recipe.classifier_noise / (spread if recipe.absolute_noise else 1)
 
     def gather(rows: Tensor) -> list[Tensor]:
         return [z[rows], *(part[:, outputs].to(model.device) for part in balance(labels[rows]))]

@@ -32,6 +32,8 @@ class Recipe:
 
     wang: bool = False
     classifier_rate: float = 1e-3
+    classifier_noise: float = 0.5  # times the spread of z, unless it is absolute
+    absolute_noise: bool = False
     mapping: tuple[str, int] = ("offsetnet", 1)
     mapping_rate: float = 5e-4
     discriminator_rate: float = 1e-4
@@ -60,6 +62,7 @@ _PAPER = Recipe(
     mask=0.0,
     teach=False,
     classifier_rate=1e-4,
+    absolute_noise=True,
     mapping_rate=5e-5,
     discriminator_rate=1e-5,
 )
@@ -72,6 +75,7 @@ _WANG = Recipe(
     mask=0.0,
     teach=False,
     wang=True,
+    classifier_noise=0.0,
 )
 
 
