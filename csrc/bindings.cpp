@@ -23,6 +23,18 @@ OffsetArgs read_offset(const Fields& f) {
   return {f["rows"], f["dim"], f["hidden"], f["y"], f["out"], f["bias_in"], f["bias_out"]};
 }
 
+Strided read_strided(py::handle tensor) {
+  if (!tensor.attr("is_cpu").cast<bool>() || tensor.attr("itemsize").cast<size_t>() != sizeof(float))
+    throw py::type_error("a matrix must be a float32 CPU tensor");
+  const auto [row, column] = tensor.attr("stride")().cast<std::pair<int64_t, int64_t>>();
+  return {reinterpret_cast<float*>(tensor.attr("data_ptr")().cast<std::uintptr_t>()), row, column};
+}
+
+ProductArgs read_product(const Fields& f) {
+  return {f["rows"], f["depth"], f["columns"], read_strided(f.values["a"]), read_strided(f.values["b"]),
+          read_strided(f.values["out"]), f["add"]};
+}
+
 FgimArgs read_fgim(const Fields& f) {
   return {f["rows"], f["dim"], f["padded_dim"], f["z"], f["source"], f["target"],
           read_network(f.values["classifier"]), read_network(f.values["discriminator"]),
@@ -94,11 +106,17 @@ PYBIND11_MODULE(_C, module) {
       .def("cosine_loss_backward", method(&Kernels::cosine_loss_backward, read_cosine))
       .def("offset_layer", method(&Kernels::offset_layer, read_offset))
       .def("offset_layer_backward", method(&Kernels::offset_layer_backward, read_offset))
+      .def("strided_product", method(&Kernels::strided_product, read_product))
       .def("fgim", method(&Kernels::fgim, read_fgim))
       .def("lstm_read", method(&Kernels::lstm_read, read_reading))
       .def("greedy_decode", method(&Kernels::greedy_decode, read_greedy))
       .def("beam_search", method(&Kernels::beam_search, read_beam));
   module.attr("skew") = kSkew;
+#ifdef EMB2EMB_X86
+  module.attr("is_amd") = bool(__builtin_cpu_is("amd"));
+#else
+  module.attr("is_amd") = false;
+#endif
   module.def("available", available, py::return_value_policy::reference);
   module.def("same_bytes", same_bytes, py::call_guard<py::gil_scoped_release>());
 }

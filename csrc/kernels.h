@@ -30,6 +30,18 @@ struct OffsetArgs {
   float *bias_in, *bias_out;  // [dim]. Forward: b and c. Backward: their gradients are written.
 };
 
+struct Strided {
+  float* data;
+  int64_t row, column;  // strides
+  [[gnu::always_inline]] float& at(int64_t i, int64_t j) const { return data[i * row + j * column]; }
+};
+
+struct ProductArgs {
+  int64_t rows, depth, columns;  // none is zero
+  Strided a, b, out;
+  bool add;
+};
+
 constexpr int kMaxHiddenLayers = 8;
 
 struct HiddenLayer {
@@ -119,6 +131,7 @@ struct Kernels {
   void (*cosine_loss_backward)(const CosineArgs&, int threads);
   void (*offset_layer)(const OffsetArgs&, int threads);
   void (*offset_layer_backward)(const OffsetArgs&, int threads);
+  void (*strided_product)(const ProductArgs&, int threads);
   void (*fgim)(const FgimArgs&, int threads);
   void (*lstm_read)(const ReadArgs&, int threads);
   void (*greedy_decode)(const GreedyArgs&, int threads);

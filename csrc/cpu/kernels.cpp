@@ -5,6 +5,7 @@
 #include "greedy_decode.h"
 #include "lstm_read.h"
 #include "offset_layer.h"
+#include "strided_product.h"
 
 #define EMB2EMB_QUOTE(name) #name
 #define EMB2EMB_NAME(name) EMB2EMB_QUOTE(name)
@@ -13,7 +14,7 @@ namespace emb2emb::EMB2EMB_ISA {
 
 constinit const Kernels kernels = {
     EMB2EMB_NAME(EMB2EMB_ISA), kLanes, kPanel, cosine_loss, cosine_loss_backward, offset_layer,
-    offset_layer_backward,     fgim,   lstm_read, greedy_decode, beam_search,
+    offset_layer_backward, strided_product,     fgim,   lstm_read, greedy_decode, beam_search,
 };
 
 }  // namespace emb2emb::EMB2EMB_ISA

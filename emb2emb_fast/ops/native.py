@@ -21,6 +21,20 @@ def call(kernel: str, **arguments: Any) -> None:
     getattr(backends.kernels(), kernel)(torch.get_num_threads(), **arguments)
 
 
+def product(a: Tensor, b: Tensor, add_to: Tensor | None = None) -> Tensor:
+    """a @ b in float32 whatever the autocast, or that added to `add_to` in place.
+
+    On AMD's processors MKL leaves AVX-512 unused, so there a small batch is about twice as fast in our own kernel.
+    """
+    out = a.new_empty(len(a), b.shape[1]) if add_to is None else add_to
+    least, _, most = sorted((*a.shape, b.shape[1]))
+    if not (backends.extension.is_amd and backends.kernels().lanes == 16 and 16 <= least <= 256 and most <= 2048):
+        return torch.mm(a, b, out=out) if add_to is None else out.addmm_(a, b)
+    x, y, to = (a, b, out) if b.stride(1) == 1 else (b.t(), a.t(), out.t())
+    call("strided_product", rows=len(x), depth=len(y), columns=y.shape[1], a=x, b=y, out=to, add=add_to is not None)
+    return out
+
+
 def plain(tensor: Tensor) -> Tensor:
     """Contiguous float32, as the kernels read it."""
     return tensor.float().contiguous()

@@ -1,4 +1,4 @@
-"""One OffsetNet layer. On a CPU the products are torch's; their given outputs keep autocast away."""
+"""One OffsetNet layer."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -28,22 +28,22 @@ def _check(y: Tensor, *parameters: Tensor) -> None:
 
 def _forward(y: Tensor, w_in: Tensor, b_in: Tensor, w_out: Tensor, b_out: Tensor) -> tuple[Tensor, Tensor]:
     _check(y, w_in, b_in, w_out, b_out)
-    (rows, dim), (out, hidden) = y.shape, _allocate(y)
-    torch.mm(y, w_in.t(), out=hidden)
+    (rows, dim), out, hidden = y.shape, torch.empty_like(y), native.product(y, w_in.t())
     native.call("offset_layer", rows=rows, dim=dim, hidden=hidden, y=y, out=out, bias_in=b_in, bias_out=b_out)
-    return out.addmm_(hidden, w_out.t()), hidden
+    return native.product(hidden, w_out.t(), out), hidden
 
 
 def _backward(upstream: Tensor, hidden: Tensor, needs: Sequence[bool], *inputs: Tensor) -> list[Tensor]:
+    _check(*inputs)
     y, w_in, b_in, w_out, b_out = inputs
-    inner = torch.mm(upstream, w_out, out=torch.empty_like(y))
+    inner = native.product(upstream, w_out)
     biases = {"bias_in": torch.empty_like(b_in), "bias_out": torch.empty_like(b_out)}
     native.call("offset_layer_backward", rows=len(y), dim=y.shape[1], hidden=hidden, y=upstream, out=inner, **biases)
     gradients = (
-        lambda: torch.addmm(upstream, inner, w_in, out=torch.empty_like(y)),
-        lambda: torch.mm(inner.t(), y, out=torch.empty_like(w_in)),
+        lambda: native.product(inner, w_in, upstream.clone()),
+        lambda: native.product(inner.t(), y),
         lambda: biases["bias_in"],
-        lambda: torch.mm(upstream.t(), hidden, out=torch.empty_like(w_out)),
+        lambda: native.product(upstream.t(), hidden),
         lambda: biases["bias_out"],
     )
     return [gradient() for gradient, need in zip(gradients, needs, strict=True) if need]

@@ -26,6 +26,14 @@ def test_strided_inputs_in_each_dtype(backend, dtype):
     assert_matches(offset_layer, reference, torch.randn(42, 5).to(dtype).t()[:, ::2], weight_in.t(), *others)
 
 
+@pytest.mark.also_on()
+@pytest.mark.parametrize("rows", [16, 64, 77, 300])
+@pytest.mark.parametrize("amd", [False, True])
+def test_with_either_matrix_product(backend, monkeypatch, rows, amd):
+    monkeypatch.setattr("emb2emb_fast._C.is_amd", amd)
+    assert_matches(offset_layer, reference, torch.randn(rows, 264) / 4, *parameters(264))
+
+
 def test_saturated_and_bad_inputs(backend):
     y, weights = torch.randn(3, 20) * 1e3, parameters(20)
     y[1, 0] = torch.nan
