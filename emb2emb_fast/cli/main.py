@@ -1,5 +1,6 @@
 """Runs a command, and turns a user's mistake into one sentence and an exit status."""
 
+import io
 import os
 import sys
 import time
@@ -15,6 +16,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # once, as torch is imported.
     if "OMP_WAIT_POLICY" not in os.environ:
         os.environ.setdefault("GOMP_SPINCOUNT", "1000")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal that lacks a letter must not end the command
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         options = build_parser().parse_args(arguments)
         options.started = time.monotonic()

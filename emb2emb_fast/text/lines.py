@@ -35,7 +35,7 @@ def read_lines(path: PathLike | None, encoding: str, most: int, newline: str = "
             for number, line in enumerate(iter(lambda: file.readline(most + 4), ""), 1):
                 line = line.removeprefix("\ufeff")  # on any line, since joined files keep their marks
                 if "\0" in line:
-                    raise InputError(wrong_encoding)
+                    raise InputError(f"line {number} has a NUL character, so {wrong_encoding}")
                 if len(line) > most + 2:
                     raise InputError(f"line {number} of {name} is longer than the limit of {most:,} characters")
                 if line:

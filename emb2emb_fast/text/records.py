@@ -139,7 +139,10 @@ def _table(lines: Iterator[str], name: str, column: str | None, delimiters: str)
     rows = csv.reader(chain([header], lines), delimiter=delimiter, strict=True)
     try:
         names = next(rows)
-        at, place = _find_column(column, names, name), cache(lambda label: _find_column(label, names, name, "--label"))
+        at, place = (
+            _find_column(column, names, f"the first row of {name}"),
+            cache(lambda label: _find_column(label, names, name, "--label")),
+        )
         if len(names) == 1 and column is None and names[0].strip().casefold() != "text":
             raise InputError(f"{name} may have no header: pass --column {names[0][:30]!r}, or else --format text")
         yield Record(None, partial(_render_row, names, len(names), delimiter))
