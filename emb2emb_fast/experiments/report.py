@@ -18,7 +18,7 @@ img { max-width: 100% } summary { cursor: pointer } small { color: #555; font-we
 table { border-collapse: collapse; margin: .5rem 0 1.5rem } .texts { width: 100% }
 th, td { padding: .2rem .7rem; border-bottom: 1px solid #e2e2e2; text-align: left; vertical-align: top }
 .scores td, .scores th + th { text-align: right; font-variant-numeric: tabular-nums }
-.texts th[scope=row] { font-weight: normal; color: #555; width: 12rem } .texts td:last-child { width: 4rem }
+.texts th[scope=row] { font-weight: normal; color: #555; width: 12rem } .texts td:last-child { width: 5rem }
 .texts td, caption { overflow-wrap: anywhere } caption { text-align: left; font-weight: 600; padding: .2rem .7rem }
 del { background: #ffe1dc; color: #8a1c00 } ins { background: #d8f3dc; color: #08501b; text-decoration: none }
 </style>"""
