@@ -24,7 +24,8 @@ def _check(
     check_count("beam", beam, MAX_BEAM)
     check_count("results", results, MAX_BEAM)
     rows = len(state.hidden)
-    for name, tensor, shape in zip(blanks._fields, blanks, ((rows, "P"), (rows,), (rows,), ("C",)), strict=True):
+    shapes: list[list[int | str]] = [[rows, "P"], [rows], [rows], ["C"]]
+    for name, tensor, shape in zip(blanks._fields, blanks, shapes, strict=True):
         check_shape(name, tensor, *shape)
         check_range(name, tensor, blanks.prefixes.shape[1] + 1 if name == "prefix_lengths" else len(weights.output))
     if not len(blanks.choices):

@@ -24,7 +24,7 @@ def call(kernel: str, **arguments: Any) -> None:
 def product(a: Tensor, b: Tensor, add_to: Tensor | None = None) -> Tensor:
     """a @ b in float32 whatever the autocast, or that added to `add_to` in place.
 
-    On AMD's processors MKL leaves AVX-512 unused, so there a small batch is about twice as fast in our own kernel.
+    On an AMD processor with AVX-512, a small batch is about twice as fast in our own kernel as in MKL.
     """
     out = a.new_empty(len(a), b.shape[1]) if add_to is None else add_to
     least, _, most = sorted((*a.shape, b.shape[1]))
