@@ -2,11 +2,18 @@
 
 import importlib
 import os
+import sys
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parent
+
+# Both are read on import, which tests/conftest.py does before any hook runs.
+if "--benchmark" not in sys.argv:
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # spinning threads slow the tests badly on a busy machine
+    if not importlib.import_module("torch").cuda.is_available():
+        os.environ["TRITON_INTERPRET"] = "1"
 
 
 def pytest_addoption(parser):
@@ -17,10 +24,6 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     if not config.getoption("--benchmark"):
-        # Before torch is imported: spinning threads slow the tests badly on a busy machine.
-        os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
-        if not importlib.import_module("torch").cuda.is_available():
-            os.environ["TRITON_INTERPRET"] = "1"
         return
     config.option.benchmark_quiet = True
     if config.args_source != pytest.Config.ArgsSource.ARGS:
