@@ -71,9 +71,7 @@ def race(benchmark, group, case, ours, rivals, flops=0, traffic=0, turns=7, befo
             theirs = _turn(rival)
             own.append(_turn(ours, before))
             ratios_by_rival[name].append(theirs / statistics.mean(own[-2:]))
-    benchmark.pedantic(
-        lambda: _time(ours), setup=before, rounds=turns
-    )  # for pytest-benchmark's own saving and comparing
+    benchmark.pedantic(lambda: _time(ours), setup=before, rounds=turns)  # for its own saving and comparing
 
     ratios = {}
     for name, measured in ratios_by_rival.items():

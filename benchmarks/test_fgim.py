@@ -77,13 +77,16 @@ def test_classifier_loss(race, workload, threshold, rows, fresh):
         check(result, contender)
     contenders["authors' rule"] = partial(rivals.published, classifier, None, *problem, authors_rule=True)
 
+    def update():
+        weight.add_(torch.randn_like(weight), alpha=1e-6)
+
     race(
         f"FGIM on {name}{' after a weight update' * fresh}",
         f"{threshold}, batch {rows}",
         lambda: fgim(z, target),
         contenders,
         flops=necessary_flops(result, classifier, None, z) + fresh * len(gram) * weight.numel(),
-        before=(lambda: weight.add_(torch.randn_like(weight), alpha=1e-6)) if fresh else None,
+        before=update if fresh else None,
         turns=3 if fresh else 5,
     )
 

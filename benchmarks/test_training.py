@@ -62,17 +62,23 @@ def test_an_epoch_against_s2s_freeze(race, shared, preset, size):
     ours, theirs = (new_model(examples, tokenizer, recipe, Start(), name) for name in ("emb2emb", "s2s-freeze"))
     sides = stages._sides(Corpus.of(examples, ours.pieces))
     by_length = replace(sides[1], lengths=sides[0].lengths.maximum(sides[1].lengths))
-    batches = by_length.batches(recipe.batch_tokens)[:12]
+    batches = by_length.batches(recipe.batch_tokens)[:8]
     rows = torch.cat(batches)
     theirs.autoencoder.requires_grad_(False)
-    slow = Step(stages.seq2seq_loss(theirs, *sides, recipe), {theirs.mapping: 1e-4})
     fast = Step(latent_models.pair_mapping_loss(ours, recipe), {ours.mapping: 1e-4, ours.discriminator: 1e-5})
 
     def encoding():
         return [encode(ours, side.select(rows)) for side in sides]
 
     vectors = list(zip(*(z.split(latent_models.BATCH) for z in encoding()), strict=True))
-    contenders = lambda: [fast(batch, 1) for batch in vectors], lambda: [slow([batch], 1) for batch in batches]
-    assert all(torch.stack(contender()).isfinite().all() for contender in contenders)
-    rivals = {"S2S-Freeze": contenders[1], "encoding": encoding}
-    race(f"Emb2Emb's epoch, {preset} sizes", f"{len(rows)} pairs", contenders[0], rivals, turns=3)
+
+    def seq2seq(recipe):
+        step = Step(stages.seq2seq_loss(theirs, *sides, recipe), {theirs.mapping: 1e-4})
+        return lambda: [step([batch], 1) for batch in batches]
+
+    def emb2emb():
+        return [fast(batch, 1) for batch in vectors]
+
+    rivals = {"S2S-Freeze": seq2seq(recipe), "teacher forcing 1": seq2seq(replace(recipe, teacher_forcing=1))}
+    assert all(torch.stack(contender()).isfinite().all() for contender in (emb2emb, *rivals.values()))
+    race(f"Emb2Emb's epoch, {preset} sizes", f"{len(rows)} pairs", emb2emb, rivals | {"encoding": encoding}, turns=3)

@@ -139,7 +139,9 @@ def seq2seq_loss(model: PairModel, sources: Corpus, targets: Corpus, recipe: Rec
         z = model.mapping(encode(sources.padded(rows).to(model.device)))
         return decoding_loss(model.autoencoder, z, targets.padded(rows), recipe)
 
-    return in_half_precision(loss, model.autoencoder)
+    # Autocast would convert frozen weights again at every step of a decoder that reads its own guesses.
+    stepwise = model.config.system == "s2s-freeze" and recipe.teacher_forcing < 1
+    return loss if stepwise else in_half_precision(loss, model.autoencoder)
 
 
 def _train_seq2seq(job: Job, model: PairModel) -> None:
