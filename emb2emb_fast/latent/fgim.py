@@ -191,7 +191,7 @@ def _as_tensor(value: Any, dtype: torch.dtype | None = None) -> Tensor:
 def _targets(target: Any, z: Tensor, aspects: int, may_wait: bool) -> Tensor:
     """The target as [B, A], in the widest dtype that the device has. Unless it `may_wait`, none on a GPU is read."""
     dtype = torch.float32 if z.is_mps else torch.float64
-    if isinstance(target, int | float) and aspects == 1 and 0 <= target <= 1:
+    if isinstance(target, (int, float)) and aspects == 1 and 0 <= target <= 1:
         return z.new_full((z.shape[0], 1), target, dtype=dtype)
     try:
         values = _as_tensor(target, dtype).detach()

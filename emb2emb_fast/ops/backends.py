@@ -49,9 +49,12 @@ _warned = False
 
 
 class _Forced(threading.local):
+    # torch 2.4's compiler finds only these, and later ones need the instance's own.
+    backend: str | None = None
+    instruction_set: str | None = None
+
     def __init__(self) -> None:
-        self.backend: str | None = None
-        self.instruction_set: str | None = None
+        self.backend = self.instruction_set = None
 
 
 _forced = _Forced()

@@ -50,6 +50,8 @@ def pad(tensor: Tensor, *dims: int, value: float = 0.0) -> Tensor:
     amounts = [0] * (2 * tensor.dim())
     for dim in dims:
         amounts[-1 - 2 * (dim % tensor.dim())] = padded_size(tensor.shape[dim]) - tensor.shape[dim]
+    if not tensor.numel():  # torch 2.4 cannot pad it
+        return tensor.new_empty([size + more for size, more in zip(tensor.shape, amounts[::-2], strict=True)])
     return (F.pad(tensor, amounts, value=value) if any(amounts) else tensor).contiguous()
 
 

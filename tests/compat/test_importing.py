@@ -10,6 +10,7 @@ from torch import nn
 import emb2emb_fast as ef
 from emb2emb_fast.cli.main import main
 
+pytestmark = pytest.mark.skipif(torch.__version__ < "2.6", reason="importing needs torch 2.6")
 TEXTS = toy.in_style(toy.frames(30), "casual")
 
 
