@@ -15,15 +15,11 @@ from functools import cache
 from pathlib import Path
 
 import emb2emb_fast as ef
+from emb2emb_fast.experiments.sweep import rewrite_each
 
 STYLES = "negative", "positive"
 NEURAL_JUDGE = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 LANGUAGE_MODEL = "distilbert/distilgpt2"
-
-
-def by_style(rewriter, texts, targets, **settings):
-    groups = itertools.groupby(zip(texts, targets, strict=True), lambda pair: pair[1])
-    return [output for to, pairs in groups for output in rewriter.rewrite([text for text, _ in pairs], to, **settings)]
 
 
 def as_typed(text):
@@ -73,7 +69,7 @@ class Report:
 
     def yelp(self):
         """N-gram judge, neural judge, self-BLEU, reference BLEU, perplexity."""
-        outputs = by_style(self.rewriter, self.sources, self.targets)
+        outputs = rewrite_each(self.rewriter, self.sources, self.targets)
         self.score("auto", outputs)
         autoencoder = self.rewriter.autoencoder
         self.score("decode(encode(x))", autoencoder.decode(autoencoder.encode(self.sources)), fluency=False)
@@ -83,11 +79,11 @@ class Report:
     def methods(self):
         """The same columns, without perplexity."""
         for method in ("offset", "mean-offset", "fgim", "offset+fgim"):
-            self.score(method, by_style(self.rewriter, self.sources, self.targets, method=method), fluency=False)
+            self.score(method, rewrite_each(self.rewriter, self.sources, self.targets, method=method), fluency=False)
         for strength in (0.5, 2):
             self.score(
                 f"auto, strength {strength}",
-                by_style(self.rewriter, self.sources, self.targets, strength=strength),
+                rewrite_each(self.rewriter, self.sources, self.targets, strength=strength),
                 fluency=False,
             )
 
@@ -99,7 +95,7 @@ class Report:
 
     def typed(self):
         """Yelp capitalised and detokenized: n-gram judge (after tokenizing again), neural judge."""
-        outputs = by_style(self.rewriter, [as_typed(text) for text in self.sources], self.targets)
+        outputs = rewrite_each(self.rewriter, [as_typed(text) for text in self.sources], self.targets)
         tokenized = [re.sub(r"(n't|'(s|m|d|ll|re|ve)\b|\.+|[,!?;()$%])", r" \1 ", text.lower()) for text in outputs]
         print_row(
             "typed",
@@ -137,7 +133,7 @@ class Report:
             for item, template, word in itertools.product(items, templates, words)
         ]
         texts, items, targets = zip(*cases, strict=True)
-        outputs = by_style(self.rewriter, texts, targets)
+        outputs = rewrite_each(self.rewriter, texts, targets)
         kept = 100 * sum(item in output for item, output in zip(items, outputs, strict=True)) / len(cases)
         print_row(f"{len(cases)} sentences", self.accuracy(self.neural, outputs, targets), kept)
 
@@ -163,7 +159,7 @@ class Report:
         seconds = time.monotonic() - start
         rows = slice(-500, None) if self.split == "dev" else slice(500)  # this corpus has no dev files
         sources, targets = test["past"][rows] + test["present"][rows], ["present"] * 500 + ["past"] * 500
-        outputs = by_style(rewriter, sources, targets)
+        outputs = rewrite_each(rewriter, sources, targets)
         scores = ef.evaluate(sources, outputs, judge=train, to=targets, tokenize="none")
         print_row("tense", seconds, scores["accuracy"], scores["self_bleu"], scores["copy"]["accuracy"])
         for row in sorted(random.Random(0).sample(range(len(outputs)), 10)):

@@ -29,7 +29,8 @@ class AuthorsAutoencoder(AutoencoderModule):
     def __init__(self, config: AuthorsConfig, tokenizer_json: str) -> None:
         super().__init__(config)
         self.tokenizer_json, self._bpe = tokenizer_json, tokenizers.Tokenizer.from_str(tokenizer_json)
-        self._start, self._end = (self._bpe.get_vocab()[mark] for mark in ("<SOS>", "<EOS>"))
+        vocabulary = self._bpe.get_vocab()
+        self._start, self._end = vocabulary["<SOS>"], vocabulary["<EOS>"]
         self.network = RecurrentNetwork(config, self._bpe.get_vocab_size() + 1, config.tied)
         self.to_mean = nn.Linear(config.hidden_size, config.hidden_size) if config.variational else nn.Identity()
 

@@ -14,12 +14,12 @@ ASPECTS = "food", "service", "ambiance", "noise"
 _OPPOSITE = {"Positive": "Negative", "Negative": "Positive"}
 
 
-def table(bench: Workbench, part: str = "test") -> Findings:
+def table(bench: Workbench) -> Findings:
     """How often each aspect's n-gram judge changes its verdict when one aspect is aimed at its opposite.
 
     A verdict counts only where the review states that aspect and the judge reads the source rightly.
     """
-    train, reviews = (list(read_table(bench.data / "cebab" / f"{name}.csv", ASPECTS)) for name in ("train", part))
+    train, reviews = (list(read_table(bench.data / "cebab" / f"{name}.csv", ASPECTS)) for name in ("train", "test"))
     rewriter = bench.model("cebab", lambda: {"table": train, "autoencoder": "bundled"})
     judges = {
         aspect: NgramJudge({value: [text for text, own in train if own[aspect] == value] for value in _OPPOSITE}, True)
@@ -37,7 +37,7 @@ def table(bench: Workbench, part: str = "test") -> Findings:
                 counts[f"{kind} flips"] += own[aspect] == before != after
         return {**counts, "reviews": len(sources), "self_bleu": bleu(outputs, [sources])[0]}
 
-    found = {aspect: bench.result(f"cebab-{part}-{aspect}", partial(measure, aspect)) for aspect in ASPECTS}
+    found = {aspect: bench.result(f"cebab-test-{aspect}", partial(measure, aspect)) for aspect in ASPECTS}
     total = {key: sum(own[key] for own in found.values()) for key in found["food"] if key != "self_bleu"}
     return Findings({name.capitalize(): _rates(counts) for name, counts in (found | {"all": total}).items()})
 

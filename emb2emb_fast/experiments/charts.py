@@ -26,7 +26,6 @@ def chart(
     points: Mapping[str, Point],
     x: str = "self_bleu",
     y: str = "accuracy",
-    title: str = "",
 ) -> bytes:
     """`x` and `y` name the keys to draw. Any other `x` than a score is a setting, drawn at even steps."""
     figure = new_figure()
@@ -36,7 +35,7 @@ def chart(
         lines += axes.plot(across, [point[y] for point in own], color=color, marker=marker, markersize=4)
     for point, marker in zip(points.values(), cycle("*PXp<>hd")):
         lines += axes.plot(point[x], point[y], marker, color="#444444", markerfacecolor="white", markersize=9)
-    axes.set(xlabel=_AXES.get(x, x.replace("_", " ").capitalize()), ylabel=_AXES[y], title=title)
+    axes.set(xlabel=_AXES.get(x, x.replace("_", " ").capitalize()), ylabel=_AXES[y])
     axes.grid(alpha=0.25)
     axes.spines[["top", "right"]].set_visible(False)
     for text in figure.legend(lines, [*curves, *points], loc="outside right upper", frameon=False).get_texts():

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from emb2emb_fast.ops.checks import check_shape
+from emb2emb_fast.ops.native import plain
 
 
 class Layer(NamedTuple):
@@ -32,7 +33,7 @@ def prepare(name: str, layers: Sequence[Layer], dim: int) -> list[Layer]:
         check_shape(f"the {name}'s weight {number}", weight, "units", dim)
         check_shape(f"the {name}'s bias {number}", bias, dim := len(weight))
         bias = weight.new_zeros(dim) if bias is None else bias
-        chain.append(Layer(weight.float().contiguous(), bias.float().contiguous(), slope))
+        chain.append(Layer(plain(weight), plain(bias), slope))
     if len(chain) == 1:
         chain.append(Layer(torch.eye(dim, out=chain[0].weight.new_empty(0)), chain[0].weight.new_zeros(dim), 1.0))
     if chain and name == "discriminator":
