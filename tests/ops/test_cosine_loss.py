@@ -14,7 +14,7 @@ pytestmark = pytest.mark.also_on("triton")
 per_row = partial(ef.cosine_loss, reduction="none")
 
 
-@pytest.mark.parametrize("shape", [(0, 8), (5,), (1, 2), (3, 15), (3, 16), (3, 17), (2, 3, 33), (9, 2100)])
+@pytest.mark.parametrize("shape", [(0, 8), (5,), (1, 2), (3, 15), (3, 16), (3, 17), (2, 3, 33), (129, 512), (9, 2100)])
 @pytest.mark.parametrize("dtype", TOLERANCE)
 def test_matches_reference(backend, shape, dtype):
     assert_matches(per_row, reference, *torch.randn(2, *shape).to(dtype))

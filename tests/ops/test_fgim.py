@@ -6,7 +6,7 @@ from functools import cache
 import pytest
 import torch
 from fgim_oracle import assert_follows, assert_searches_by_definition, by_definition, network
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from workloads import load_fixture
 
@@ -73,7 +73,6 @@ def test_follows_the_definition(backend, name):
     assert (gap[result.success] < settings.get("tolerance", 1 - settings.get("threshold", 0.9))).all()
 
 
-@settings(max_examples=12)
 @given(
     dim=st.integers(1, 70),
     hidden=st.integers(1, 140),

@@ -13,7 +13,7 @@ def parameters(dim):
     return [torch.randn(shape) / dim**0.5 for shape in ((dim, dim), (dim,)) * 2]
 
 
-@pytest.mark.parametrize("shape", [(0, 4), (1, 1), (7,), (3, 17), (2, 3, 32), (5, 257), (70, 130)])
+@pytest.mark.parametrize("shape", [(0, 4), (1, 1), (7,), (3, 17), (2, 3, 32), (5, 257), (70, 130), (70, 520)])
 def test_matches_reference(backend, shape):
     assert_matches(offset_layer, reference, torch.randn(shape), *parameters(shape[-1]))
 

@@ -55,7 +55,7 @@ def test_another_encoding_must_be_named(tmp_path, encoding):
         ("a.txt", "\n \n", "is empty"),
         ("a.txt", "a\rb\r", "carriage returns"),
         ("a.txt", "ok\n" + "x" * 200_000, "line 2 .* longer than the limit"),
-        ("a.txt.gz", gzip.compress(b"text\n" * 99)[:-9], "cannot read"),
+        ("a.txt.gz", gzip.compress(b"text\n" * 99, mtime=0)[:-9], "cannot read"),
         ("a.csv", "id,review\n1,a\n", "no column 'text'; choose from 'id', 'review' with --column"),
         ("a.csv", "good food\nbad food\n", "may have no header"),
         ("a.csv", "id,text\n1,a, b\n", "line 2 .* 3 cells under 2 headings"),

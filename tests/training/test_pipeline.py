@@ -57,6 +57,11 @@ def test_a_killed_run_resumes_to_the_very_same_model(tiny, tmp_path, monkeypatch
     assert len(list(tmp_path.iterdir())) == 3
 
 
+def test_a_weak_autoencoder_is_warned_about(tiny):
+    with pytest.warns(UserWarning, match="too low for good edits"):
+        ef.train(toy.corpus(60), progress=False)
+
+
 def test_seeds_and_overwriting(tiny, tmp_path):
     before = torch.get_rng_state()
     first = ef.train(toy.corpus(60), tmp_path, progress=False)
