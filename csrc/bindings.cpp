@@ -8,61 +8,166 @@
 namespace emb2emb {
 namespace {
 
-Cell read_cell(const Fields& f) { return {f["width"], f["table"], f["recurrent"]}; }
-
-Decoder read_decoder(const Fields& f) {
-  return {read_cell(f), f["features"], f["projection"], f["output"],       f["bias"],        f["rows"],
-          f["hidden"],  f["memory"],   f["gate_term"],  f["feature_term"], f["start_token"], f["max_tokens"]};
+Cell read_cell(Fields& f) {
+  return {
+      .width = f["width"],
+      .table = f["table"],
+      .recurrent = f["recurrent"],
+  };
 }
 
-CosineArgs read_cosine(const Fields& f) {
-  return {f["rows"], f["dim"], f["a"], f["b"], f["sums"], f["loss"], f["upstream"], f["grad_a"], f["grad_b"]};
+Decoder read_decoder(Fields& f) {
+  return {
+      .cell = read_cell(f),
+      .features = f["features"],
+      .projection = f.optional("projection"),
+      .output = f["output"],
+      .bias = f["bias"],
+      .rows = f["rows"],
+      .hidden = f["hidden"],
+      .memory = f["memory"],
+      .gate_term = f.optional("gate_term"),
+      .feature_term = f.optional("feature_term"),
+      .start_token = f["start_token"],
+      .max_tokens = f["max_tokens"],
+  };
 }
 
-OffsetArgs read_offset(const Fields& f) {
-  return {f["rows"], f["dim"], f["hidden"], f["y"], f["out"], f["bias_in"], f["bias_out"]};
+CosineArgs read_cosine(Fields& f) {
+  return {
+      .rows = f["rows"],
+      .dim = f["dim"],
+      .a = f["a"],
+      .b = f["b"],
+      .sums = f["sums"],
+      .loss = f["loss"],
+  };
 }
 
-Strided read_strided(py::handle tensor) {
-  if (!tensor.attr("is_cpu").cast<bool>() || tensor.attr("itemsize").cast<size_t>() != sizeof(float))
-    throw py::type_error("a matrix must be a float32 CPU tensor");
-  const auto [row, column] = tensor.attr("stride")().cast<std::pair<int64_t, int64_t>>();
-  return {reinterpret_cast<float*>(tensor.attr("data_ptr")().cast<std::uintptr_t>()), row, column};
+CosineBackwardArgs read_cosine_backward(Fields& f) {
+  return {
+      .rows = f["rows"],
+      .dim = f["dim"],
+      .a = f["a"],
+      .b = f["b"],
+      .sums = f["sums"],
+      .upstream = f["upstream"],
+      .grad_a = f.optional("grad_a"),
+      .grad_b = f.optional("grad_b"),
+  };
 }
 
-ProductArgs read_product(const Fields& f) {
-  return {f["rows"], f["depth"], f["columns"], read_strided(f.values["a"]), read_strided(f.values["b"]),
-          read_strided(f.values["out"]), f["add"]};
+OffsetArgs read_offset(Fields& f) {
+  return {
+      .rows = f["rows"],
+      .dim = f["dim"],
+      .hidden = f["hidden"],
+      .y = f["y"],
+      .out = f["out"],
+      .bias_in = f["bias_in"],
+      .bias_out = f["bias_out"],
+  };
 }
 
-FgimArgs read_fgim(const Fields& f) {
-  return {f["rows"], f["dim"], f["padded_dim"], f["z"], f["source"], f["target"],
-          read_network(f.values["classifier"]), read_network(f.values["discriminator"]),
-          f["first"], f["first_packed"], f["gram"], f["weights"], f["weight_count"], f["max_steps"],
-          f["decay"], f["tolerance"], f["margin"], f["style_weight"], f["adversarial_weight"],
-          f["out"], f["confidence"], f["success"], f["steps"], f["weight_index"]};
+ProductArgs read_product(Fields& f) {
+  return {
+      .rows = f["rows"],
+      .depth = f["depth"],
+      .columns = f["columns"],
+      .a = f["a"].strided(),
+      .b = f["b"].strided(),
+      .out = f["out"].strided(),
+      .add = f["add"],
+  };
 }
 
-ReadArgs read_reading(const Fields& f) {
-  return {read_cell(f), f["rows"],  f["length"],  f["tokens"],  f["lengths"], f["order"], f["gate_term"],
-          f["last"],    f["total"], f["readout"], f["targets"], f["scores"]};
+FgimArgs read_fgim(Fields& f) {
+  return {
+      .rows = f["rows"],
+      .dim = f["dim"],
+      .padded_dim = f["padded_dim"],
+      .z = f["z"],
+      .source = f["source"],
+      .target = f["target"],
+      .classifier = f["classifier"].record(read_network),
+      .discriminator = f.optional("discriminator").record(read_network),
+      .first = f["first"],
+      .first_packed = f["first_packed"],
+      .gram = f["gram"],
+      .weights = f["weights"],
+      .weight_count = f["weight_count"],
+      .max_steps = f["max_steps"],
+      .decay = f["decay"],
+      .tolerance = f["tolerance"],
+      .margin = f["margin"],
+      .style_weight = f["style_weight"],
+      .adversarial_weight = f["adversarial_weight"],
+      .out = f["out"],
+      .confidence = f["confidence"],
+      .success = f["success"],
+      .steps = f["steps"],
+      .weight_index = f["weight_index"],
+  };
 }
 
-GreedyArgs read_greedy(const Fields& f) {
-  return {read_decoder(f),  f["end_token"], f["padded_vocabulary"], f["quantized"], f["quantized_sum"], f["scale"],
-          f["padded_bias"], f["norm"],      f["error_norm"],        f["tokens"],    f["lengths"]};
+ReadArgs read_reading(Fields& f) {
+  return {
+      .cell = read_cell(f),
+      .rows = f["rows"],
+      .length = f["length"],
+      .tokens = f["tokens"],
+      .lengths = f["lengths"],
+      .order = f["order"],
+      .gate_term = f.optional("gate_term"),
+      .last = f.optional("last"),
+      .total = f.optional("total"),
+      .readout = f.optional("readout"),
+      .targets = f.optional("targets"),
+      .scores = f.optional("scores"),
+  };
 }
 
-BeamArgs read_beam(const Fields& f) {
-  return {read_decoder(f),     f["beam"],        f["results"],        f["prefix_length"], f["floor"],     f["prefixes"],
-          f["prefix_lengths"], f["closers"],     f["padded_choices"], f["choices"],       f["is_choice"],
-          f["choice_weight"],  f["choice_bias"], f["tokens"],         f["lengths"],       f["scores"]};
+GreedyArgs read_greedy(Fields& f) {
+  return {
+      .decoder = read_decoder(f),
+      .end_token = f["end_token"],
+      .padded_vocabulary = f["padded_vocabulary"],
+      .quantized = f["quantized"],
+      .quantized_sum = f["quantized_sum"],
+      .scale = f["scale"],
+      .padded_bias = f["padded_bias"],
+      .norm = f["norm"],
+      .error_norm = f["error_norm"],
+      .tokens = f["tokens"],
+      .lengths = f["lengths"],
+  };
+}
+
+BeamArgs read_beam(Fields& f) {
+  return {
+      .decoder = read_decoder(f),
+      .beam = f["beam"],
+      .results = f["results"],
+      .prefix_length = f["prefix_length"],
+      .floor = f["floor"],
+      .prefixes = f["prefixes"],
+      .prefix_lengths = f["prefix_lengths"],
+      .closers = f["closers"],
+      .padded_choices = f["padded_choices"],
+      .choices = f["choices"],
+      .is_choice = f["is_choice"],
+      .choice_weight = f["choice_weight"],
+      .choice_bias = f["choice_bias"],
+      .tokens = f["tokens"],
+      .lengths = f["lengths"],
+      .scores = f["scores"],
+  };
 }
 
 template <class Args>
-auto method(void (*Kernels::*kernel)(const Args&, int), Args (*read)(const Fields&)) {
+auto method(void (*Kernels::*kernel)(const Args&, int), Args (*read)(Fields&)) {
   return [=](const Kernels& kernels, int threads, const py::kwargs& arguments) {
-    const Args args = read(Fields{arguments});
+    const Args args = Fields::read_all(arguments, read);
     py::gil_scoped_release release;
     (kernels.*kernel)(args, std::max(threads, 1));
   };
@@ -72,7 +177,8 @@ auto method(void (*Kernels::*kernel)(const Args&, int), Args (*read)(const Field
 std::vector<const Kernels*> available() {
   std::vector<const Kernels*> sets{&baseline::kernels};
 #ifdef EMB2EMB_X86
-  const bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi");
+  const bool has_avx2 =
+      __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi");
   const bool has_avx512 = has_avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
                           __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
   if (has_avx2) sets.push_back(&avx2::kernels);
@@ -89,7 +195,8 @@ bool same_bytes(const std::vector<std::tuple<std::uintptr_t, std::uintptr_t, int
   for (int part = 0; part < threads; ++part) {
     for (const auto& [a, b, size] : pairs) {
       const int64_t from = size * part / threads, count = size * (part + 1) / threads - from;
-      same = same && (count == 0 || !std::memcmp(reinterpret_cast<char*>(a + from), reinterpret_cast<char*>(b + from), count));
+      same = same &&
+             (count == 0 || !std::memcmp(reinterpret_cast<char*>(a + from), reinterpret_cast<char*>(b + from), count));
     }
   }
   return same;
@@ -103,7 +210,7 @@ PYBIND11_MODULE(_C, module) {
       .def_readonly("lanes", &Kernels::lanes)
       .def_readonly("panel", &Kernels::panel)
       .def("cosine_loss", method(&Kernels::cosine_loss, read_cosine))
-      .def("cosine_loss_backward", method(&Kernels::cosine_loss_backward, read_cosine))
+      .def("cosine_loss_backward", method(&Kernels::cosine_loss_backward, read_cosine_backward))
       .def("offset_layer", method(&Kernels::offset_layer, read_offset))
       .def("offset_layer_backward", method(&Kernels::offset_layer_backward, read_offset))
       .def("strided_product", method(&Kernels::strided_product, read_product))
@@ -111,7 +218,7 @@ PYBIND11_MODULE(_C, module) {
       .def("lstm_read", method(&Kernels::lstm_read, read_reading))
       .def("greedy_decode", method(&Kernels::greedy_decode, read_greedy))
       .def("beam_search", method(&Kernels::beam_search, read_beam));
-  module.attr("skew") = kSkew;
+  module.attr("row_padding") = kRowPadding;
 #ifdef EMB2EMB_X86
   module.attr("is_amd") = bool(__builtin_cpu_is("amd"));
 #else

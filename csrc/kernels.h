@@ -1,7 +1,7 @@
 // What each CPU kernel takes. Python checks shapes, lays out weights and allocates; see ops/native.py.
 // Arrays are row-major. A "padded" size is a multiple of Kernels::panel, filled out with zeros.
 // A "packed" matrix [depth, columns] is stored as [columns / panel, depth, panel].
-// A "skewed" matrix has kSkew spare floats after each row, so that its columns spread over the cache's sets.
+// A "spaced" matrix has kRowPadding spare floats after each row, so that its columns spread over the cache's sets.
 #pragma once
 
 #include <cstdint>
@@ -11,22 +11,27 @@ namespace emb2emb {
 using std::int32_t;
 using std::int64_t;
 
-constexpr int kSkew = 16;
+constexpr int kRowPadding = 16;
 
 struct CosineArgs {
   int64_t rows, dim;
-  const float *a, *b;      // [rows, dim]
-  float* sums;             // [rows, 3]: a.b, |a|, |b|. Written forward, read backward.
-  float* loss;             // [rows], forward only
-  const float* upstream;   // [rows], backward only
-  float *grad_a, *grad_b;  // [rows, dim], backward only; either may be null
+  const float *a, *b;  // [rows, dim]
+  float* sums;         // [rows, 3]: the cosine, |a| and |b|, for the backward pass
+  float* loss;         // [rows]
+};
+
+struct CosineBackwardArgs {
+  int64_t rows, dim;
+  const float *a, *b, *sums;
+  const float* upstream;   // [rows]
+  float *grad_a, *grad_b;  // [rows, dim]; either may be null
 };
 
 struct OffsetArgs {
   int64_t rows, dim;
-  float* hidden;          // [rows, dim]. Forward: W y in, SELU(W y + b) out. Backward: read only.
-  const float* y;         // [rows, dim]. Forward: the layer's input. Backward: the output's gradient.
-  float* out;             // [rows, dim]. Forward: y + c. Backward: hidden's gradient in, W y's out.
+  float* hidden;              // [rows, dim]. Forward: W y in, SELU(W y + b) out. Backward: read only.
+  const float* y;             // [rows, dim]. Forward: the layer's input. Backward: the output's gradient.
+  float* out;                 // [rows, dim]. Forward: y + c. Backward: hidden's gradient in, W y's out.
   float *bias_in, *bias_out;  // [dim]. Forward: b and c. Backward: their gradients are written.
 };
 
@@ -48,7 +53,7 @@ struct HiddenLayer {
   int64_t width;  // padded
   float slope;    // of the activation below zero
   const float* bias;
-  const float *weight, *transposed;  // [width, below] and [below, width], skewed; null in the first layer
+  const float *weight, *transposed;  // [width, below] and [below, width], spaced; null in the first layer
 };
 
 struct Network {
@@ -65,7 +70,7 @@ struct FgimArgs {
   const double* target;     // [rows, aspects]
   Network classifier, discriminator;
   // W stacks both networks' first layers, N rows in all.
-  const float *first, *first_packed, *gram;  // W [N, padded_dim] skewed, its transpose packed, W W^T skewed
+  const float *first, *first_packed, *gram;  // W [N, padded_dim] spaced, its transpose packed, W W^T spaced
   const double* weights;
   int64_t weight_count, max_steps;
   double decay, tolerance, margin, style_weight, adversarial_weight;
@@ -117,18 +122,18 @@ struct BeamArgs {
   float floor;
   const int64_t *prefixes, *prefix_lengths, *closers;
   int64_t padded_choices;
-  const int64_t* choices;                     // the tokens that may be written
-  const bool* is_choice;                      // [V]
-  const float *choice_weight, *choice_bias;   // [E, choices] packed; the bias is padded with -inf
-  int64_t *tokens, *lengths;                  // [rows, results, max_tokens], [rows, results]
-  float* scores;                              // [rows, results], -inf on entry
+  const int64_t* choices;                    // the tokens that may be written
+  const bool* is_choice;                     // [V]
+  const float *choice_weight, *choice_bias;  // [E, choices] packed; the bias is padded with -inf
+  int64_t *tokens, *lengths;                 // [rows, results, max_tokens], [rows, results]
+  float* scores;                             // [rows, results], -inf on entry
 };
 
 struct Kernels {
   const char* name;
   int lanes, panel;
   void (*cosine_loss)(const CosineArgs&, int threads);
-  void (*cosine_loss_backward)(const CosineArgs&, int threads);
+  void (*cosine_loss_backward)(const CosineBackwardArgs&, int threads);
   void (*offset_layer)(const OffsetArgs&, int threads);
   void (*offset_layer_backward)(const OffsetArgs&, int threads);
   void (*strided_product)(const ProductArgs&, int threads);
@@ -138,9 +143,17 @@ struct Kernels {
   void (*beam_search)(const BeamArgs&, int threads);
 };
 
-namespace baseline { extern const Kernels kernels; }
-namespace avx2 { extern const Kernels kernels; }
-namespace avx512 { extern const Kernels kernels; }
-namespace avx512_vnni { extern const Kernels kernels; }
+namespace baseline {
+extern const Kernels kernels;
+}
+namespace avx2 {
+extern const Kernels kernels;
+}
+namespace avx512 {
+extern const Kernels kernels;
+}
+namespace avx512_vnni {
+extern const Kernels kernels;
+}
 
 }  // namespace emb2emb

@@ -13,10 +13,19 @@ constexpr int64_t kLogitRows = 48;  // lanes whose logits are held at once
 class BeamWorker {
  public:
   BeamWorker(const BeamArgs& args, int64_t tile)
-      : args_(args), decoder_(args.decoder), most_(tile * args.beam), stepper_(decoder_.cell, most_),
-        lanes_(most_), parents_(most_), scores_(most_), extensions_(most_), kept_(tile),
-        histories_(2 * most_ * decoder_.max_tokens), parked_(2 * tile * decoder_.cell.width),
-        features_(kLogitRows * decoder_.features), logits_(kLogitRows * args.padded_choices) {}
+      : args_(args),
+        decoder_(args.decoder),
+        most_(tile * args.beam),
+        stepper_(decoder_.cell, most_),
+        lanes_(most_),
+        parents_(most_),
+        scores_(most_),
+        extensions_(most_),
+        kept_(tile),
+        histories_(2 * most_ * decoder_.max_tokens),
+        parked_(2 * tile * decoder_.cell.width),
+        features_(kLogitRows * decoder_.features),
+        logits_(kLogitRows * args.padded_choices) {}
 
   void run(int64_t first, int64_t rows) {
     first_ = first;
@@ -62,8 +71,9 @@ class BeamWorker {
   void extend(int64_t at, int64_t count, int64_t written) {
     const int64_t size = decoder_.features, choices = args_.padded_choices;
     write_features(decoder_, lanes_ + at, count, features_);
-    dense_product(logits_, count, [&](int64_t i) { return features_ + i * size; },
-                  [&](int64_t) { return args_.choice_bias; }, args_.choice_weight, size, choices);
+    dense_product(
+        logits_, count, [&](int64_t i) { return features_ + i * size; }, [&](int64_t) { return args_.choice_bias; },
+        args_.choice_weight, size, choices);
     for (int64_t i = 0; i < count; ++i) {
       const int64_t lane = at + i, row = lanes_[lane].row, closer = args_.closers[row];
       const float* logits = logits_ + i * choices;

@@ -21,26 +21,44 @@ inline CosineSums cosine_sums(const float* a, const float* b, int64_t dim) {
   Vec ab{}, aa{}, bb{};
   for_spans(dim, [&](Span span) {
     const Vec x = span.get(a), y = span.get(b);
-    ab += x * y, aa += x * x, bb += y * y;
+    ab += x * y;
+    aa += x * x;
+    bb += y * y;
   });
-  return {sum(ab), __builtin_sqrt(sum(aa)), __builtin_sqrt(sum(bb))};
+  const float squares = sum(aa) + sum(bb);
+  if (squares < kInfinity) return {sum(ab), __builtin_sqrt(sum(aa)), __builtin_sqrt(sum(bb))};
+
+  // Numbers past 1e18 or so overflow float32 when squared.
+  double dot = 0, square_a = 0, square_b = 0;
+  for (int64_t i = 0; i < dim; ++i) {
+    dot += double(a[i]) * b[i];
+    square_a += double(a[i]) * a[i];
+    square_b += double(b[i]) * b[i];
+  }
+  return {dot, __builtin_sqrt(square_a), __builtin_sqrt(square_b)};
 }
 
 inline void cosine_loss(const CosineArgs& args, int threads) {
   for_each_item(args.rows, args.dim, threads, [&](int64_t row) {
     const CosineSums sums = cosine_sums(args.a + row * args.dim, args.b + row * args.dim, args.dim);
     float* saved = args.sums + 3 * row;
-    saved[0] = float(sums.dot), saved[1] = float(sums.norm_a), saved[2] = float(sums.norm_b);
-    args.loss[row] = float(1 - sums.dot * sums.scale());
+    const double cosine = sums.dot * sums.scale();
+    saved[0] = float(cosine);
+    saved[1] = float(sums.norm_a);
+    saved[2] = float(sums.norm_b);
+    args.loss[row] = float(1 - cosine);
   });
 }
 
-inline void cosine_loss_backward(const CosineArgs& args, int threads) {
+inline void cosine_loss_backward(const CosineBackwardArgs& args, int threads) {
   for_each_item(args.rows, args.dim, threads, [&](int64_t row) {
-    const CosineSums sums{args.sums[3 * row], args.sums[3 * row + 1], args.sums[3 * row + 2]};
+    const float* saved = args.sums + 3 * row;
+    CosineSums sums{.dot = 0, .norm_a = saved[1], .norm_b = saved[2]};
+    sums.dot = saved[0] / sums.scale();
     const int64_t offset = row * args.dim;
     const auto write = [&](float* grad, const float* own, const float* other, double norm) {
-      const float along = float(args.upstream[row] * sums.along(norm)), across = float(args.upstream[row] * sums.scale());
+      const float along = float(args.upstream[row] * sums.along(norm));
+      const float across = float(args.upstream[row] * sums.scale());
       for_spans(args.dim, [=](Span span) {
         span.put(grad + offset, along * span.get(own + offset) - across * span.get(other + offset));
       });

@@ -14,10 +14,14 @@ constexpr int64_t kFgimCrew = 32;   // rows in flight; their states take about h
 class FgimWorker {
  public:
   FgimWorker(const FgimArgs& args, int64_t tile)
-      : args_(args), split_(first_width(args.classifier)), joint_(split_ + first_width(args.discriminator)),
+      : args_(args),
+        split_(first_width(args.classifier)),
+        joint_(split_ + first_width(args.discriminator)),
         own_source_(args.style_weight != 1 && args.source != args.z),
         together_(args.classifier.depth > 1 || args.discriminator.depth > 1 || args.classifier.outputs > 1),
-        y_start_(tile * joint_), y_source_(own_source_ ? tile * joint_ : 0), rows_(lesser(tile, kFgimCrew), args),
+        y_start_(tile * joint_),
+        y_source_(own_source_ ? tile * joint_ : 0),
+        rows_(lesser(tile, kFgimCrew), args),
         products_(kFgimCrew) {}
 
   void run(int64_t first, int64_t count) {
@@ -29,11 +33,14 @@ class FgimWorker {
       int64_t going = 0;
       for (int64_t i = 0; i < size; ++i) {
         const int64_t offset = (at + i) * joint_;
-        if (rows_[i].begin(first + at + i, y_start_ + offset, (own_source_ ? y_source_ : y_start_) + offset)) crew[going++] = rows_ + i;
+        if (rows_[i].begin(first + at + i, y_start_ + offset, (own_source_ ? y_source_ : y_start_) + offset))
+          crew[going++] = rows_ + i;
       }
       going = examine(crew, going);
-      if (together_) finish(crew, going);
-      else for (int64_t i = 0; i < going; ++i) finish(crew + i, 1);
+      if (together_)
+        finish(crew, going);
+      else
+        for (int64_t i = 0; i < going; ++i) finish(crew + i, 1);
 
       for (int64_t i = 0; i < size; ++i) rows_[i].build(products_);
       products_.run(args_.first, joint_, args_.padded_dim);
@@ -45,8 +52,9 @@ class FgimWorker {
   using Member = ReluNetwork FgimRow::*;
 
   void project(float* out, const float* rows, int64_t first, int64_t count) const {
-    dense_product(out, count, [&](int64_t i) { return rows + (first + i) * args_.dim; },
-                  [](int64_t) -> const float* { return nullptr; }, args_.first_packed, args_.dim, joint_);
+    dense_product(
+        out, count, [&](int64_t i) { return rows + (first + i) * args_.dim; },
+        [](int64_t) -> const float* { return nullptr; }, args_.first_packed, args_.dim, joint_);
   }
 
   void finish(FgimRow** crew, int64_t count) {
@@ -68,7 +76,8 @@ class FgimWorker {
     forward(&FgimRow::discriminator, args_.discriminator, wanting, wanted);
     for (int64_t i = 0; i < wanted; ++i) wanting[i]->seed_gradients();
     backward(&FgimRow::classifier, args_.classifier, args_.gram, wanting, wanted);
-    backward(&FgimRow::discriminator, args_.discriminator, args_.gram + split_ * (joint_ + kSkew), wanting, wanted);
+    backward(&FgimRow::discriminator, args_.discriminator, args_.gram + split_ * (joint_ + kRowPadding), wanting,
+             wanted);
     return going;
   }
 

@@ -32,11 +32,22 @@ inline int64_t first_width(const Network& network) { return network.depth ? netw
 class FgimRow {
  public:
   explicit FgimRow(const FgimArgs& args)
-      : args_(args), aspects_(args.classifier.outputs), split_(first_width(args.classifier)),
-        joint_(split_ + first_width(args.discriminator)), uses_cosine_(args.style_weight != 1),
-        uses_discriminator_(joint_ > split_), y_(joint_), p_(joint_), x_(args.padded_dim), best_p_(joint_),
-        low_(aspects_), high_(aspects_), logits_(aspects_), residuals_(aspects_),
-        classifier(args.classifier, joint_), discriminator(args.discriminator, joint_) {}
+      : args_(args),
+        aspects_(args.classifier.outputs),
+        split_(first_width(args.classifier)),
+        joint_(split_ + first_width(args.discriminator)),
+        uses_cosine_(args.style_weight != 1),
+        uses_discriminator_(joint_ > split_),
+        y_(joint_),
+        p_(joint_),
+        x_(args.padded_dim),
+        best_p_(joint_),
+        low_(aspects_),
+        high_(aspects_),
+        logits_(aspects_),
+        residuals_(aspects_),
+        classifier(args.classifier, joint_),
+        discriminator(args.discriminator, joint_) {}
 
   // Enters the classifier at z, given W z and W s. False if z is not finite.
   bool begin(int64_t row, const float* y_start, const float* y_source) {
@@ -83,8 +94,10 @@ class FgimRow {
   void seed_gradients() {
     static constexpr double kOne = 1;
     // Several residuals change at different rates, so no one scalar can be factored out.
-    if (aspects_ > 1) classifier.restart(residuals_);
-    else if (steps_ == 0) classifier.restart(&kOne);
+    if (aspects_ > 1)
+      classifier.restart(residuals_);
+    else if (steps_ == 0)
+      classifier.restart(&kOne);
     point_.style_scale = args_.style_weight * (aspects_ > 1 ? 1 : residuals_[0]);
     if (!uses_discriminator_) return;
     double real;
@@ -117,7 +130,8 @@ class FgimRow {
     if (best_.moved) {
       const float alpha = float(best_.alpha), beta = float(best_.beta);
       for_spans(args_.dim, [&](Span span) {
-        span.put(out, span.get(x_) + (uses_cosine_ ? alpha * span.get(z()) + beta * span.get(source()) : span.get(z())));
+        span.put(out,
+                 span.get(x_) + (uses_cosine_ ? alpha * span.get(z()) + beta * span.get(source()) : span.get(z())));
       });
       if (!all_finite(out)) best_ = unmoved();
     }
@@ -193,7 +207,8 @@ class FgimRow {
       point_.beta = kept * point_.beta + toward;
       mix(y_, keep, float(toward), y_source_, joint_);
       // |v + W^T u|^2 = |v|^2 + u . (W v) + u . W (v + W^T u); the last term is added below.
-      square = kept * kept * c.norm_a * c.norm_a + 2 * kept * toward * c.dot + toward * toward * source_square + u_dot(y_);
+      square =
+          kept * kept * c.norm_a * c.norm_a + 2 * kept * toward * c.dot + toward * toward * source_square + u_dot(y_);
       c.dot = kept * c.dot + toward * source_square + u_dot(y_source_);
     }
     mix(y_, 1, style_step, classifier.pull(), joint_);

@@ -13,12 +13,19 @@ namespace emb2emb::EMB2EMB_ISA {
 class GreedyWorker {
  public:
   GreedyWorker(const GreedyArgs& args, int64_t most)
-      : args_(args), decoder_(args.decoder), most_(most), stepper_(decoder_.cell, most), lanes_(most),
-        features_(most * decoder_.features), bytes_(most * decoder_.features), contests_(most) {}
+      : args_(args),
+        decoder_(args.decoder),
+        most_(most),
+        stepper_(decoder_.cell, most),
+        lanes_(most),
+        features_(most * decoder_.features),
+        bytes_(most * decoder_.features),
+        contests_(most) {}
 
   void run(RowQueue& queue) {
     for (int64_t count = 0;;) {
-      for (int64_t row; count < most_ && (row = queue.take(1)) < queue.rows;) lanes_[count++] = first_lane(decoder_, row);
+      for (int64_t row; count < most_ && (row = queue.take(1)) < queue.rows;)
+        lanes_[count++] = first_lane(decoder_, row);
       if (count == 0) return;
       stepper_.step(lanes_, count);
       write_features(decoder_, lanes_, count, features_);
@@ -78,24 +85,32 @@ class GreedyWorker {
     const std::int8_t* panel = args_.quantized + column * size;
     const std::uint8_t* bytes = bytes_ + first * size;
     Ints sums[R][kPanelVectors];
-    EMB2EMB_UNROLL for (int v = 0; v < kPanelVectors; ++v) {
+    EMB2EMB_UNROLL
+    for (int v = 0; v < kPanelVectors; ++v) {
       const Ints start = load<Ints>(args_.quantized_sum + column + v * kLanes) * -kByteZero;
-      EMB2EMB_UNROLL for (int r = 0; r < R; ++r) sums[r][v] = start;
+      EMB2EMB_UNROLL
+      for (int r = 0; r < R; ++r) sums[r][v] = start;
     }
     for (int64_t k = 0; k < size; k += 4, panel += 4 * kPanel) {
-      EMB2EMB_UNROLL for (int r = 0; r < R; ++r) {
+      EMB2EMB_UNROLL
+      for (int r = 0; r < R; ++r) {
         const Ints four = load<int32_t>(bytes + r * size + k) + Ints{};
-        EMB2EMB_UNROLL for (int v = 0; v < kPanelVectors; ++v)
+        EMB2EMB_UNROLL
+        for (int v = 0; v < kPanelVectors; ++v)
           sums[r][v] = add_byte_products(sums[r][v], four, load<Ints>(panel + 4 * v * kLanes));
       }
     }
-    EMB2EMB_UNROLL for (int r = 0; r < R; ++r) {
+    EMB2EMB_UNROLL
+    for (int r = 0; r < R; ++r) {
       const Contest& c = contests_[first + r];
-      EMB2EMB_UNROLL for (int v = 0; v < kPanelVectors; ++v) {
+      EMB2EMB_UNROLL
+      for (int v = 0; v < kPanelVectors; ++v) {
         const int64_t at = column + v * kLanes;
-        const Vec logit = __builtin_convertvector(sums[r][v], Vec) * c.scale * load(args_.scale + at) + load(args_.padded_bias + at);
+        const Vec logit =
+            __builtin_convertvector(sums[r][v], Vec) * c.scale * load(args_.scale + at) + load(args_.padded_bias + at);
         const Vec error = c.norm * load(args_.error_norm + at) + c.error_norm * load(args_.norm + at);
-        if (__builtin_expect(lanes_above(logit + error, splat(c.floor)) != 0, 0)) shortlist(first + r, at, logit, error);
+        if (__builtin_expect(lanes_above(logit + error, splat(c.floor)) != 0, 0))
+          shortlist(first + r, at, logit, error);
       }
     }
   }

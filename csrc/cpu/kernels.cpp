@@ -13,8 +13,8 @@
 namespace emb2emb::EMB2EMB_ISA {
 
 constinit const Kernels kernels = {
-    EMB2EMB_NAME(EMB2EMB_ISA), kLanes, kPanel, cosine_loss, cosine_loss_backward, offset_layer,
-    offset_layer_backward, strided_product,     fgim,   lstm_read, greedy_decode, beam_search,
+    EMB2EMB_NAME(EMB2EMB_ISA), kLanes,          kPanel, cosine_loss, cosine_loss_backward, offset_layer,
+    offset_layer_backward,     strided_product, fgim,   lstm_read,   greedy_decode,        beam_search,
 };
 
 }  // namespace emb2emb::EMB2EMB_ISA

@@ -45,15 +45,19 @@ class LstmStepper {
     const int64_t width = cell_.width;
     Vec gates[R][4] = {};
     const float* hidden[R];
-    EMB2EMB_UNROLL for (int r = 0; r < R; ++r) {
+    EMB2EMB_UNROLL
+    for (int r = 0; r < R; ++r) {
       hidden[r] = lanes[r].state.hidden;
       // The table is far larger than the cache; the product hides the wait.
-      EMB2EMB_UNROLL for (int g = 0; g < 4; ++g) __builtin_prefetch(cell_.table + (4 * lanes[r].token + g) * width + unit, 0, 2);
+      EMB2EMB_UNROLL
+      for (int g = 0; g < 4; ++g) __builtin_prefetch(cell_.table + (4 * lanes[r].token + g) * width + unit, 0, 2);
     }
     add_panel(gates, hidden, cell_.recurrent + 4 * unit * width, width);
-    EMB2EMB_UNROLL for (int r = 0; r < R; ++r) {
+    EMB2EMB_UNROLL
+    for (int r = 0; r < R; ++r) {
       Vec(&gate)[4] = gates[r];
-      EMB2EMB_UNROLL for (int g = 0; g < 4; ++g) {
+      EMB2EMB_UNROLL
+      for (int g = 0; g < 4; ++g) {
         gate[g] += load(cell_.table + (4 * lanes[r].token + g) * width + unit);
         if (lanes[r].gate_term) gate[g] += load(lanes[r].gate_term + g * width + unit);
       }
@@ -71,15 +75,19 @@ class LstmStepper {
 
 inline Lane first_lane(const Decoder& decoder, int64_t row) {
   const int64_t offset = row * decoder.cell.width;
-  return {{decoder.hidden + offset, decoder.memory + offset}, decoder.start_token,
-          decoder.gate_term ? decoder.gate_term + 4 * offset : nullptr, row};
+  return {{decoder.hidden + offset, decoder.memory + offset},
+          decoder.start_token,
+          decoder.gate_term ? decoder.gate_term + 4 * offset : nullptr,
+          row};
 }
 
 // Writes [count, E]: the vectors whose products with the output weights are the logits.
 inline void write_features(const Decoder& decoder, const Lane* lanes, int64_t count, float* out) {
   const int64_t size = decoder.features;
   const auto hidden = [&](int64_t i) { return lanes[i].state.hidden; };
-  const auto term = [&](int64_t i) { return decoder.feature_term ? decoder.feature_term + lanes[i].row * size : nullptr; };
+  const auto term = [&](int64_t i) {
+    return decoder.feature_term ? decoder.feature_term + lanes[i].row * size : nullptr;
+  };
   if (decoder.projection) return dense_product(out, count, hidden, term, decoder.projection, decoder.cell.width, size);
   for (int64_t i = 0; i < count; ++i) {
     copy(out + i * size, hidden(i), size);

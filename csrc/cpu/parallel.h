@@ -47,7 +47,9 @@ class Array {
 };
 
 template <class T>
-EMB2EMB_INLINE void copy(T* to, const T* from, int64_t count) { __builtin_memcpy(to, from, count * sizeof(T)); }
+EMB2EMB_INLINE void copy(T* to, const T* from, int64_t count) {
+  __builtin_memcpy(to, from, count * sizeof(T));
+}
 EMB2EMB_INLINE void clear(float* to, int64_t count) { __builtin_memset(to, 0, count * sizeof(float)); }
 EMB2EMB_INLINE int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 

@@ -12,15 +12,16 @@ EMB2EMB_INLINE void for_row_groups(int64_t count, Body body, int64_t first = 0) 
   if constexpr (R > 1) for_row_groups<R - 1>(count, body, first);
 }
 
-
 // sums[r] += rows[r] . panel, for one packed panel [depth, kPanel].
 template <int R>
 EMB2EMB_INLINE void add_panel(Vec (&sums)[R][kPanelVectors], const float* const (&rows)[R], const float* panel,
                               int64_t depth) {
   for (int64_t k = 0; k < depth; ++k, panel += kPanel) {
-    EMB2EMB_UNROLL for (int v = 0; v < kPanelVectors; ++v) {
+    EMB2EMB_UNROLL
+    for (int v = 0; v < kPanelVectors; ++v) {
       const Vec weights = load(panel + v * kLanes);
-      EMB2EMB_UNROLL for (int r = 0; r < R; ++r) sums[r][v] += rows[r][k] * weights;
+      EMB2EMB_UNROLL
+      for (int r = 0; r < R; ++r) sums[r][v] += rows[r][k] * weights;
     }
   }
 }
@@ -33,15 +34,17 @@ void dense_product(float* out, int64_t count, Row row, Start start, const float*
     for_row_groups(count, [&]<int R>(int64_t first) {
       Vec sums[R][kPanelVectors];
       const float* rows[R];
-      EMB2EMB_UNROLL for (int r = 0; r < R; ++r) {
+      EMB2EMB_UNROLL
+      for (int r = 0; r < R; ++r) {
         rows[r] = row(first + r);
         const float* from = start(first + r);
-        EMB2EMB_UNROLL for (int v = 0; v < kPanelVectors; ++v) sums[r][v] = from ? load(from + column + v * kLanes) : Vec{};
+        EMB2EMB_UNROLL
+        for (int v = 0; v < kPanelVectors; ++v) sums[r][v] = from ? load(from + column + v * kLanes) : Vec{};
       }
       add_panel(sums, rows, packed + column * depth, depth);
-      EMB2EMB_UNROLL for (int r = 0; r < R; ++r)
-        EMB2EMB_UNROLL for (int v = 0; v < kPanelVectors; ++v)
-          store(out + (first + r) * columns + column + v * kLanes, sums[r][v]);
+      EMB2EMB_UNROLL
+      for (int r = 0; r < R; ++r) EMB2EMB_UNROLL
+      for (int v = 0; v < kPanelVectors; ++v) store(out + (first + r) * columns + column + v * kLanes, sums[r][v]);
     });
   }
 }
@@ -50,8 +53,8 @@ void dense_product(float* out, int64_t count, Row row, Start start, const float*
 template <class Term>
 EMB2EMB_INLINE float sum_over(int64_t length, Term term) {
   Vec sums[kPanelVectors] = {};
-  for (int64_t at = 0; at < length; at += kPanel)
-    EMB2EMB_UNROLL for (int v = 0; v < kPanelVectors; ++v) sums[v] += term(at + v * kLanes);
+  for (int64_t at = 0; at < length; at += kPanel) EMB2EMB_UNROLL
+  for (int v = 0; v < kPanelVectors; ++v) sums[v] += term(at + v * kLanes);
   return sum((sums[0] + sums[1]) + (sums[2] + sums[3]));
 }
 
@@ -61,9 +64,9 @@ EMB2EMB_INLINE float dot(const float* a, const float* b, int64_t padded_length) 
 
 // y = keep * y + scale * x, over a padded length.
 EMB2EMB_INLINE void mix(float* y, float keep, float scale, const float* x, int64_t length) {
-  for (int64_t at = 0; at < length; at += kPanel)
-    EMB2EMB_UNROLL for (int lane = 0; lane < kPanel; lane += kLanes)
-      store(y + at + lane, keep * load(y + at + lane) + scale * load(x + at + lane));
+  for (int64_t at = 0; at < length; at += kPanel) EMB2EMB_UNROLL
+  for (int lane = 0; lane < kPanel; lane += kLanes)
+    store(y + at + lane, keep * load(y + at + lane) + scale * load(x + at + lane));
 }
 
 }  // namespace emb2emb::EMB2EMB_ISA

@@ -15,15 +15,18 @@ class ReluNetwork {
  public:
   // G has `joint` columns.
   ReluNetwork(const Network& network, int64_t joint)
-      : net_(network), size_(joint + 2 * units(network)),
-        state_(size_), saved_(size_), before_(units(network)), sparse_(units(network)) {
+      : net_(network),
+        size_(joint + 2 * units(network)),
+        state_(size_),
+        saved_(size_),
+        before_(units(network)),
+        sparse_(units(network)) {
     for (int64_t l = 0, offset = 0; l < net_.depth; offset += net_.layers[l++].width) {
       pre_[l] = before_ + offset;
       delta_[l] = state_ + joint + offset;
       above_[l] = delta_[l] + units(network);
     }
   }
-
 
   const float* delta() const { return delta_[0]; }
   const float* pull() const { return state_; }
@@ -52,7 +55,8 @@ class ReluNetwork {
     const Activations active = activations(top);
     for (int64_t output = 0; output < net_.outputs; ++output) {
       const float* weight = net_.output_weight + output * units;
-      logits[output] = sum_over(units, [=](int64_t at) { return active(at) * load(weight + at); }) + net_.output_bias[output];
+      logits[output] =
+          sum_over(units, [=](int64_t at) { return active(at) * load(weight + at); }) + net_.output_bias[output];
     }
   }
 
@@ -70,7 +74,8 @@ class ReluNetwork {
     const float *pre = pre_[l], *above = above_[l], slope = net_.layers[l].slope;
     float* delta = delta_[l];
     sparse_.gather(net_.layers[l].width, [=](int64_t at) {
-      const Vec grad = load(above + at), now = load(pre + at) > 0 ? grad : slope * grad, change = now - load(delta + at);
+      const Vec grad = load(above + at), now = load(pre + at) > 0 ? grad : slope * grad,
+                change = now - load(delta + at);
       store(delta + at, now);
       return change;
     });

@@ -1,4 +1,4 @@
-// Products of mostly zero vectors with a skewed matrix, reading only the rows that count.
+// Products of mostly zero vectors with a spaced matrix, reading only the rows that count.
 // Such a product uses each weight once, so it is bound by the second-level cache. Those of several
 // vectors are therefore gathered and done together, a block of the matrix at a time, from the first.
 #pragma once
@@ -17,7 +17,8 @@ struct SparseVector {
     int32_t* next = nonzero;
     for (int64_t at = 0; at < length; at += kPanel) {
       std::uint64_t mask = 0;
-      EMB2EMB_UNROLL for (int lane = 0; lane < kPanel; lane += kLanes) {
+      EMB2EMB_UNROLL
+      for (int lane = 0; lane < kPanel; lane += kLanes) {
         const Vec v = value(at + lane);
         store(to + at + lane, v);
         mask |= lanes_nonzero(v) << lane;
@@ -46,8 +47,10 @@ class SparseProducts {
     int64_t heavy = 0;
     for (int64_t i = 0; i < count_; ++i) {
       const Job job = jobs_[i];
-      if (count_ >= kLeastJobs && (job.end - job.begin) * kHeavyShare >= rows) jobs_[heavy++] = job;
-      else sweep(&job, 1, matrix, columns);
+      if (count_ >= kLeastJobs && (job.end - job.begin) * kHeavyShare >= rows)
+        jobs_[heavy++] = job;
+      else
+        sweep(&job, 1, matrix, columns);
     }
     for (int64_t row = 0; row < rows && heavy > 0; row += kBlockRows) {
       for (Job* job = jobs_; job < jobs_ + heavy; ++job)
@@ -72,21 +75,26 @@ class SparseProducts {
 
   static void sweep(const Job* jobs, int64_t count, const float* matrix, int64_t columns) {
     int64_t column = 0;
-    for (; column + 2 * kPanel <= columns; column += 2 * kPanel) add_block<kBlockVectors>(jobs, count, matrix, column, columns + kSkew);
-    if (column < columns) add_block<kPanelVectors>(jobs, count, matrix, column, columns + kSkew);
+    for (; column + 2 * kPanel <= columns; column += 2 * kPanel)
+      add_block<kBlockVectors>(jobs, count, matrix, column, columns + kRowPadding);
+    if (column < columns) add_block<kPanelVectors>(jobs, count, matrix, column, columns + kRowPadding);
   }
 
   template <int Vectors>
-  static EMB2EMB_INLINE void add_block(const Job* jobs, int64_t count, const float* matrix, int64_t column, int64_t stride) {
+  static EMB2EMB_INLINE void add_block(const Job* jobs, int64_t count, const float* matrix, int64_t column,
+                                       int64_t stride) {
     for (const Job* job = jobs; job < jobs + count; ++job) {
       float* out = job->out + column;
       Vec sums[Vectors];
-      EMB2EMB_UNROLL for (int v = 0; v < Vectors; ++v) sums[v] = load(out + v * kLanes);
+      EMB2EMB_UNROLL
+      for (int v = 0; v < Vectors; ++v) sums[v] = load(out + v * kLanes);
       for (const int32_t* row = job->begin; row < job->stop; ++row) {
         const float* weights = matrix + *row * stride + column;
-        EMB2EMB_UNROLL for (int v = 0; v < Vectors; ++v) sums[v] += job->values[*row] * load(weights + v * kLanes);
+        EMB2EMB_UNROLL
+        for (int v = 0; v < Vectors; ++v) sums[v] += job->values[*row] * load(weights + v * kLanes);
       }
-      EMB2EMB_UNROLL for (int v = 0; v < Vectors; ++v) store(out + v * kLanes, sums[v]);
+      EMB2EMB_UNROLL
+      for (int v = 0; v < Vectors; ++v) store(out + v * kLanes, sums[v]);
     }
   }
 

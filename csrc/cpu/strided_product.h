@@ -17,24 +17,31 @@ inline void pack_panel(float* panel, const Strided& b, int64_t depth, int64_t fi
 }
 
 template <int R>
-EMB2EMB_INLINE void product_tile(const ProductArgs& args, const float* panel, int64_t row, int64_t first, int64_t width) {
+EMB2EMB_INLINE void product_tile(const ProductArgs& args, const float* panel, int64_t row, int64_t first,
+                                 int64_t width) {
   Vec sums[R][kPanelVectors] = {};
   const int64_t row_stride = args.a.row, depth_stride = args.a.column;
-  for (const float *a = &args.a.at(row, 0), *end = panel + args.depth * kPanel; panel < end; panel += kPanel, a += depth_stride) {
-    EMB2EMB_UNROLL for (int v = 0; v < kPanelVectors; ++v) {
+  for (const float *a = &args.a.at(row, 0), *end = panel + args.depth * kPanel; panel < end;
+       panel += kPanel, a += depth_stride) {
+    EMB2EMB_UNROLL
+    for (int v = 0; v < kPanelVectors; ++v) {
       const Vec weights = load(panel + v * kLanes);
-      EMB2EMB_UNROLL for (int r = 0; r < R; ++r) sums[r][v] += a[r * row_stride] * weights;
+      EMB2EMB_UNROLL
+      for (int r = 0; r < R; ++r) sums[r][v] += a[r * row_stride] * weights;
     }
   }
   float tile[R][kPanel];
   const bool whole = args.out.column == 1 && width == kPanel;
-  EMB2EMB_UNROLL for (int r = 0; r < R; ++r) {
+  EMB2EMB_UNROLL
+  for (int r = 0; r < R; ++r) {
     float* to = whole ? &args.out.at(row + r, first) : tile[r];
-    EMB2EMB_UNROLL for (int v = 0; v < kPanelVectors; ++v)
+    EMB2EMB_UNROLL
+    for (int v = 0; v < kPanelVectors; ++v)
       store(to + v * kLanes, whole && args.add ? sums[r][v] + load(to + v * kLanes) : sums[r][v]);
   }
   for (int64_t j = 0; j < width && !whole; ++j) {
-    EMB2EMB_UNROLL for (int r = 0; r < R; ++r) {
+    EMB2EMB_UNROLL
+    for (int r = 0; r < R; ++r) {
       float& to = args.out.at(row + r, first + j);
       to = args.add ? to + tile[r][j] : tile[r][j];
     }
@@ -47,10 +54,12 @@ inline void strided_product(const ProductArgs& args, int threads) {
   on_threads(queue.threads, [&] {
     Buffer<float> panel(args.depth * kPanel);
     queue.for_tiles([&](int64_t item, int64_t) {
-      const int64_t first = item / parts * kPanel, width = lesser<int64_t>(kPanel, args.columns - first), part = item % parts;
+      const int64_t first = item / parts * kPanel, width = lesser<int64_t>(kPanel, args.columns - first),
+                    part = item % parts;
       pack_panel(panel, args.b, args.depth, first, width);
-      for_row_groups(args.rows * (part + 1) / parts, [&]<int R>(int64_t row) { product_tile<R>(args, panel, row, first, width); },
-                     args.rows * part / parts);
+      for_row_groups(
+          args.rows * (part + 1) / parts, [&]<int R>(int64_t row) { product_tile<R>(args, panel, row, first, width); },
+          args.rows * part / parts);
     });
   });
 }

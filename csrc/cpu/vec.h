@@ -33,9 +33,13 @@ typedef int32_t Ints __attribute__((vector_size(4 * kLanes)));
 typedef std::uint32_t Bits __attribute__((vector_size(4 * kLanes)));
 
 template <class T>
-EMB2EMB_INLINE T lesser(T a, T b) { return b < a ? b : a; }
+EMB2EMB_INLINE T lesser(T a, T b) {
+  return b < a ? b : a;
+}
 template <class T>
-EMB2EMB_INLINE T greater(T a, T b) { return b > a ? b : a; }
+EMB2EMB_INLINE T greater(T a, T b) {
+  return b > a ? b : a;
+}
 
 EMB2EMB_INLINE Vec splat(float x) { return x - Vec{}; }
 
@@ -82,12 +86,17 @@ EMB2EMB_INLINE float reduce(Vec v, Combine combine) {
   Quad quads[kLanes / 4];
   __builtin_memcpy(quads, &v, sizeof v);
   Quad q = quads[0];
-  EMB2EMB_UNROLL for (int i = 1; i < kLanes / 4; ++i) q = combine(q, quads[i]);
+  EMB2EMB_UNROLL
+  for (int i = 1; i < kLanes / 4; ++i) q = combine(q, quads[i]);
   return combine(combine(q[0], q[2]), combine(q[1], q[3]));
 }
 
-EMB2EMB_INLINE float sum(Vec v) { return reduce(v, [](auto a, auto b) { return a + b; }); }
-EMB2EMB_INLINE float largest(Vec v) { return reduce(v, [](auto a, auto b) { return greater(a, b); }); }
+EMB2EMB_INLINE float sum(Vec v) {
+  return reduce(v, [](auto a, auto b) { return a + b; });
+}
+EMB2EMB_INLINE float largest(Vec v) {
+  return reduce(v, [](auto a, auto b) { return greater(a, b); });
+}
 EMB2EMB_INLINE Vec magnitude(Vec v) { return (Vec)((Bits)v & 0x7fffffffu); }
 
 #if defined(__AVX512F__)

@@ -7,34 +7,88 @@
 namespace emb2emb::cuda {
 namespace {
 
-FgimArgs read_fgim(const Fields& f) {
-  FgimArgs args{f["dim"], f["z"], f["source"], f["target"],
-                read_network(f.values["classifier"]), read_network(f.values["discriminator"]),
-                f["gram"], f["y_start"], f["y_source"], f["first"], f["first_delta"], f["classifier_pull"], f["discriminator_pull"],
-                0, f["max_steps"], f["decay"], f["tolerance"], f["margin"], f["style_weight"], f["adversarial_weight"],
-                f["p"], f["out"], f["confidence"], f["success"], f["steps"], f["weight_index"], {}};
-  for (py::handle weight : f.values["weights"]) {
-    if (args.weight_count == kMaxWeights) throw py::value_error("too many weights");
-    args.weights[args.weight_count++] = weight.cast<double>();
-  }
+FgimArgs read_fgim(Fields& f) {
+  FgimArgs args{
+      .dim = f["dim"],
+      .z = f["z"],
+      .source = f["source"],
+      .target = f["target"],
+      .classifier = f["classifier"].record(read_network),
+      .discriminator = f.optional("discriminator").record(read_network),
+      .gram = f["gram"],
+      .y_start = f["y_start"],
+      .y_source = f["y_source"],
+      .first = f.optional("first"),
+      .first_delta = f.optional("first_delta"),
+      .classifier_pull = f.optional("classifier_pull"),
+      .discriminator_pull = f.optional("discriminator_pull"),
+      .weight_count = 0,
+      .max_steps = f["max_steps"],
+      .decay = f["decay"],
+      .tolerance = f["tolerance"],
+      .margin = f["margin"],
+      .style_weight = f["style_weight"],
+      .adversarial_weight = f["adversarial_weight"],
+      .p = f["p"],
+      .out = f["out"],
+      .confidence = f["confidence"],
+      .success = f["success"],
+      .steps = f["steps"],
+      .weight_index = f["weight_index"],
+      .weights = {},
+  };
+  for (const Field& weight : f["weights"].items(kMaxWeights)) args.weights[args.weight_count++] = weight;
   return args;
 }
 
-Cell read_cell(const Fields& f) { return {f["width"], f["vocabulary"], f["table"], f["recurrent"]}; }
-
-PoolArgs read_pool(const Fields& f) {
-  return {read_cell(f), f["rows"], f["length"], f["tokens"], f["lengths"], f["order"], f["total"], f["pooled"]};
+Cell read_cell(Fields& f) {
+  return {
+      .width = f["width"],
+      .vocabulary = f["vocabulary"],
+      .table = f["table"],
+      .recurrent = f["recurrent"],
+  };
 }
 
-GreedyArgs read_greedy(const Fields& f) {
-  return {read_cell(f), f["features"], f["rows"],   f["start_token"], f["end_token"],    f["max_tokens"], f["projection"], f["output"],
-          f["bias"],    f["hidden"],   f["memory"], f["gate_term"],   f["feature_term"], f["taken"],      f["tokens"],     f["lengths"]};
+PoolArgs read_pool(Fields& f) {
+  return {
+      .cell = read_cell(f),
+      .rows = f["rows"],
+      .length = f["length"],
+      .tokens = f["tokens"],
+      .lengths = f["lengths"],
+      .order = f["order"],
+      .total = f["total"],
+      .pooled = f["pooled"],
+  };
+}
+
+GreedyArgs read_greedy(Fields& f) {
+  return {
+      .cell = read_cell(f),
+      .features = f["features"],
+      .rows = f["rows"],
+      .start_token = f["start_token"],
+      .end_token = f["end_token"],
+      .max_tokens = f["max_tokens"],
+      .projection = f.optional("projection"),
+      .output = f["output"],
+      .bias = f["bias"],
+      .hidden = f["hidden"],
+      .memory = f["memory"],
+      .gate_term = f.optional("gate_term"),
+      .feature_term = f.optional("feature_term"),
+      .taken = f["taken"],
+      .tokens = f["tokens"],
+      .lengths = f["lengths"],
+  };
 }
 
 template <class Args>
-auto function(cudaError_t (*kernel)(const Args&, const Launch&), Args (*read)(const Fields&)) {
+auto function(cudaError_t (*kernel)(const Args&, const Launch&), Args (*read)(Fields&)) {
   return [=](int device, std::uintptr_t stream, int blocks, int threads, const py::kwargs& arguments) {
-    const cudaError_t error = kernel(read(Fields{arguments}), {device, blocks, threads, reinterpret_cast<cudaStream_t>(stream)});
+    const cudaError_t error =
+        kernel(Fields::read_all(arguments, read), {device, blocks, threads, reinterpret_cast<cudaStream_t>(stream)});
     if (error) throw std::runtime_error(cudaGetErrorString(error));
   };
 }

@@ -37,7 +37,8 @@ cudaError_t launch(void (*kernel)(Args), Args args, const Launch& where) {
   if (!error && bytes > 48 * 1024)
     error = cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, kMaxSharedBytes);
   void* parameters[] = {&args};
-  return error ? error : cudaLaunchKernel(kernel, dim3(where.blocks), dim3(where.threads), parameters, bytes, where.stream);
+  return error ? error
+               : cudaLaunchKernel(kernel, dim3(where.blocks), dim3(where.threads), parameters, bytes, where.stream);
 }
 
 template <class Body>

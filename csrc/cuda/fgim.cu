@@ -17,11 +17,17 @@ __device__ __forceinline__ float residual(float logit, double target) {
 class Search {
  public:
   __host__ __device__ Search(Arena& arena, const FgimArgs& args)
-      : args_(args), aspects_(args.classifier.outputs), split_(first_width(args.classifier)),
-        joint_(split_ + first_width(args.discriminator)), y_(arena.take(joint_)), p_(arena.take(joint_)),
-        residuals_(arena.take(aspects_)), partials_(arena.take(3 * kMaxWarps)),
+      : args_(args),
+        aspects_(args.classifier.outputs),
+        split_(first_width(args.classifier)),
+        joint_(split_ + first_width(args.discriminator)),
+        y_(arena.take(joint_)),
+        p_(arena.take(joint_)),
+        residuals_(arena.take(aspects_)),
+        partials_(arena.take(3 * kMaxWarps)),
         product_(arena, all_units(args.classifier) + all_units(args.discriminator)),
-        classifier_(arena, args.classifier, joint_), discriminator_(arena, args.discriminator, joint_) {}
+        classifier_(arena, args.classifier, joint_),
+        discriminator_(arena, args.discriminator, joint_) {}
 
   __device__ __forceinline__ void run(int64_t row) {
     row_ = row;
@@ -53,7 +59,8 @@ class Search {
     sum_each(args_.dim, poison, partials_, [&](int i, float* sum) { *sum += z[i] * 0; });
     bool sound = poison[0] == 0;
     for (int a = 0; a < aspects_; ++a) sound = sound && !(fabs(args_.target[row_ * aspects_ + a] - 0.5) > 0.5);
-    sum_each(args_.dim, sums, partials_, [&](int i, float* sum) { sum[0] += z[i] * s[i], sum[1] += z[i] * z[i], sum[2] += s[i] * s[i]; });
+    sum_each(args_.dim, sums, partials_,
+             [&](int i, float* sum) { sum[0] += z[i] * s[i], sum[1] += z[i] * z[i], sum[2] += s[i] * s[i]; });
     start_ = {1, 0, sums[0], sums[1], 0}, source_square_ = sums[2];
     return sound;
   }
@@ -93,7 +100,8 @@ class Search {
       const float slack = kRoundingSlack * point_.size + float(args_.margin) * (1 + fabsf(logit));
       const float widest = fmaxf(-residual(logit - slack, target), residual(logit + slack, target));
       if (threadIdx.x == 0) residuals_[a] = own;
-      verdict = {fmaxf(verdict.gap, fabsf(own)), verdict.finite && !isnan(own), verdict.done && (free || widest < args_.tolerance)};
+      verdict = {fmaxf(verdict.gap, fabsf(own)), verdict.finite && !isnan(own),
+                 verdict.done && (free || widest < args_.tolerance)};
     }
     __syncthreads();
     return verdict.finite ? verdict : Verdict{NAN, false, false};
@@ -111,18 +119,25 @@ class Search {
     return args_.adversarial_weight * residual(discriminator_.logit(0, partials_), 1);
   }
 
-  __device__ __forceinline__ void mend(ReluNetwork& network, int offset, int width, bool fresh, const float* first_pull) {
+  __device__ __forceinline__ void mend(ReluNetwork& network, int offset, int width, bool fresh,
+                                       const float* first_pull) {
     const bool elsewhere = fresh && !args_.first;
     network.backward(elsewhere ? nullptr : args_.gram + int64_t(offset) * joint_, product_);
-    if (args_.first_delta) for_each(width, [&](int i) { args_.first_delta[row_ * joint_ + offset + i] = network.delta[i]; });
-    else if (elsewhere) for_each(joint_, [&](int i) { network.pull[i] = first_pull[row_ * joint_ + i]; });
+    if (args_.first_delta)
+      for_each(width, [&](int i) { args_.first_delta[row_ * joint_ + offset + i] = network.delta[i]; });
+    else if (elsewhere)
+      for_each(joint_, [&](int i) { network.pull[i] = first_pull[row_ * joint_ + i]; });
   }
 
   // x <- keep x + toward s + W^T u, where u is each network's delta times its step.
   __device__ __forceinline__ void advance(double rate, float style_scale, float real_scale) {
     const float style_step = float(-rate * style_scale), real_step = float(-rate * real_scale);
-    const auto u = [&](int i) { return i < split_ ? style_step * classifier_.delta[i] : real_step * discriminator_.delta[i - split_]; };
-    const auto pulled = [&](int i) { return style_step * classifier_.pull[i] + (joint_ > split_ ? real_step * discriminator_.pull[i] : 0); };
+    const auto u = [&](int i) {
+      return i < split_ ? style_step * classifier_.delta[i] : real_step * discriminator_.delta[i - split_];
+    };
+    const auto pulled = [&](int i) {
+      return style_step * classifier_.pull[i] + (joint_ > split_ ? real_step * discriminator_.pull[i] : 0);
+    };
     if (args_.style_weight == 1) return for_each(joint_, [&](int i) { y_[i] += pulled(i), p_[i] += u(i); });
 
     const double norm = sqrt(point_.square), floor = fmax(norm, kCosineEps);
@@ -134,15 +149,19 @@ class Search {
       y_[i] = before + pulled(i), p_[i] = keep * p_[i] + u(i);
       sum[0] += u(i) * of_source, sum[1] += u(i) * (before + y_[i]);
     });
-    const double a = keep, b = toward, square = a * a * point_.square + 2 * a * b * point_.dot + b * b * source_square_ + sums[1];
-    point_ = {a * point_.alpha, a * point_.beta + b, a * point_.dot + b * source_square_ + sums[0], fmax(square, 0.0), point_.size};
+    const double a = keep, b = toward,
+                 square = a * a * point_.square + 2 * a * b * point_.dot + b * b * source_square_ + sums[1];
+    point_ = {a * point_.alpha, a * point_.beta + b, a * point_.dot + b * source_square_ + sums[0], fmax(square, 0.0),
+              point_.size};
   }
 
   __device__ __forceinline__ void write() {
     float *out = args_.out + row_ * args_.dim, *p = args_.p + row_ * joint_;
     const float *z = args_.z + row_ * args_.dim, *s = args_.source + row_ * args_.dim;
-    for_each(args_.dim, [&](int i) { out[i] = best_.beta == 0 ? best_.alpha * z[i] : best_.alpha * z[i] + best_.beta * s[i]; });
-    if (!best_.moved) for_each(joint_, [&](int i) { p[i] = 0; });
+    for_each(args_.dim,
+             [&](int i) { out[i] = best_.beta == 0 ? best_.alpha * z[i] : best_.alpha * z[i] + best_.beta * s[i]; });
+    if (!best_.moved)
+      for_each(joint_, [&](int i) { p[i] = 0; });
     else if (args_.first) {
       product_.gather(joint_, [&](int i) { return p[i]; });
       product_.add_to(out, args_.first, args_.dim);

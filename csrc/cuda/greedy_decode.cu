@@ -17,8 +17,11 @@ struct Best {
 class Decoder {
  public:
   __host__ __device__ Decoder(Arena& arena, const GreedyArgs& args)
-      : args_(args), lstm_(arena, args.cell), features_(arena.take(args.projection ? args.features * kSlots : 0)),
-        logits_(arena.take(kMaxWarps * kSlots)), choices_(arena.take<int>(kMaxWarps * kSlots)),
+      : args_(args),
+        lstm_(arena, args.cell),
+        features_(arena.take(args.projection ? args.features * kSlots : 0)),
+        logits_(arena.take(kMaxWarps * kSlots)),
+        choices_(arena.take<int>(kMaxWarps * kSlots)),
         written_(arena.take<int>(kSlots)) {}
 
   __device__ __forceinline__ void run() {
@@ -106,7 +109,8 @@ class Decoder {
     const int64_t row = lstm_.rows[slot];
     if (row < 0) return;
     Best best{logits_[slot], choices_[slot]};
-    for (unsigned warp = 1; warp < blockDim.x / kWarp; ++warp) best.offer({logits_[warp * kSlots + slot], choices_[warp * kSlots + slot]});
+    for (unsigned warp = 1; warp < blockDim.x / kWarp; ++warp)
+      best.offer({logits_[warp * kSlots + slot], choices_[warp * kSlots + slot]});
     const bool ended = best.token == args_.end_token || !isfinite(best.logit);
     if (!ended) args_.tokens[row * args_.max_tokens + written_[slot]++] = lstm_.tokens[slot] = best.token;
     if (!ended && written_[slot] < args_.max_tokens) return;
@@ -127,6 +131,8 @@ __global__ void __launch_bounds__(kMaxThreads) greedy_decode_kernel(const __grid
 
 }  // namespace
 
-cudaError_t greedy_decode(const GreedyArgs& args, const Launch& where) { return launch<Decoder>(greedy_decode_kernel, args, where); }
+cudaError_t greedy_decode(const GreedyArgs& args, const Launch& where) {
+  return launch<Decoder>(greedy_decode_kernel, args, where);
+}
 
 }  // namespace emb2emb::cuda

@@ -9,8 +9,8 @@ namespace emb2emb::cuda {
 using Sums = float[kColumns][kSlots];
 
 // sums[c][slot] += x[:, slot] . matrix[:, first + c * gap], where a column past the last repeats it.
-__device__ __forceinline__ void multiply(Sums& sums, const float* x, int depth, const float* __restrict__ matrix, int columns,
-                                         int first, int gap) {
+__device__ __forceinline__ void multiply(Sums& sums, const float* x, int depth, const float* __restrict__ matrix,
+                                         int columns, int first, int gap) {
   static_assert(kSlots == 8);
 #pragma unroll 4
   for (int k = 0; k < depth; ++k, matrix += columns) {
@@ -29,8 +29,12 @@ __device__ __forceinline__ float sigmoid(float x) { return 1 / (1 + expf(-x)); }
 
 struct Lstm {
   __host__ __device__ Lstm(Arena& arena, const Cell& cell)
-      : cell(cell), hidden(arena.take(cell.width * kSlots)), spare(arena.take(cell.width * kSlots)),
-        memory(arena.take(cell.width * kSlots)), rows(arena.take<int>(kSlots)), tokens(arena.take<int>(kSlots)) {}
+      : cell(cell),
+        hidden(arena.take(cell.width * kSlots)),
+        spare(arena.take(cell.width * kSlots)),
+        memory(arena.take(cell.width * kSlots)),
+        rows(arena.take<int>(kSlots)),
+        tokens(arena.take<int>(kSlots)) {}
 
   // Each slot reads its token. `gate_term` is [rows, 4H], or null.
   __device__ __forceinline__ void step(const float* gate_term) {

@@ -5,7 +5,8 @@ namespace emb2emb::cuda {
 namespace {
 
 struct Reader : Lstm {
-  __host__ __device__ Reader(Arena& arena, const PoolArgs& args) : Lstm(arena, args.cell), lengths(arena.take<int>(kSlots)) {}
+  __host__ __device__ Reader(Arena& arena, const PoolArgs& args)
+      : Lstm(arena, args.cell), lengths(arena.take<int>(kSlots)) {}
   int* lengths;
 };
 
@@ -24,7 +25,8 @@ __global__ void __launch_bounds__(kMaxThreads) lstm_pool_kernel(const __grid_con
   for (int position = 0; position < longest; ++position) {
     for_each(kSlots, [&](int slot) {
       // The host cannot check the ids of a captured graph's later inputs.
-      const int token = position < lstm.lengths[slot] ? int(args.tokens[int64_t(lstm.rows[slot]) * args.length + position]) : 0;
+      const int token =
+          position < lstm.lengths[slot] ? int(args.tokens[int64_t(lstm.rows[slot]) * args.length + position]) : 0;
       lstm.tokens[slot] = min(max(token, 0), args.cell.vocabulary - 1);
     });
     lstm.step(nullptr);
@@ -38,6 +40,8 @@ __global__ void __launch_bounds__(kMaxThreads) lstm_pool_kernel(const __grid_con
 
 }  // namespace
 
-cudaError_t lstm_pool(const PoolArgs& args, const Launch& where) { return launch<Reader>(lstm_pool_kernel, args, where); }
+cudaError_t lstm_pool(const PoolArgs& args, const Launch& where) {
+  return launch<Reader>(lstm_pool_kernel, args, where);
+}
 
 }  // namespace emb2emb::cuda

@@ -5,7 +5,9 @@
 
 namespace emb2emb::cuda {
 
-__host__ __device__ inline int first_width(const Network& network) { return network.depth ? network.layers[0].width : 0; }
+__host__ __device__ inline int first_width(const Network& network) {
+  return network.depth ? network.layers[0].width : 0;
+}
 
 __host__ __device__ inline int all_units(const Network& network) {
   int total = 0;
@@ -16,9 +18,14 @@ __host__ __device__ inline int all_units(const Network& network) {
 class ReluNetwork {
  public:
   __host__ __device__ ReluNetwork(Arena& arena, const Network& network, int joint)
-      : net_(network), joint_(network.depth ? joint : 0), units_(all_units(network)),
-        top_(network.depth ? units_ - network.layers[network.depth - 1].width : 0), pre_(arena.take(units_)),
-        above_(arena.take(units_)), delta(arena.take(units_)), pull(arena.take(joint_)) {}
+      : net_(network),
+        joint_(network.depth ? joint : 0),
+        units_(all_units(network)),
+        top_(network.depth ? units_ - network.layers[network.depth - 1].width : 0),
+        pre_(arena.take(units_)),
+        above_(arena.take(units_)),
+        delta(arena.take(units_)),
+        pull(arena.take(joint_)) {}
 
   __device__ __forceinline__ void forward(const float* y, SparseProduct& product) {
     for_each(first_width(net_), [&](int i) { pre_[i] = y[i] + net_.layers[0].bias[i]; });
@@ -36,7 +43,8 @@ class ReluNetwork {
     const HiddenLayer& layer = net_.layers[net_.depth - 1];
     const float *pre = pre_ + top_, *weight = net_.output_weight + output * layer.width;
     float total[1];
-    sum_each(layer.width, total, partials, [&](int i, float* sum) { *sum += weight[i] * (pre[i] > 0 ? pre[i] : layer.slope * pre[i]); });
+    sum_each(layer.width, total, partials,
+             [&](int i, float* sum) { *sum += weight[i] * (pre[i] > 0 ? pre[i] : layer.slope * pre[i]); });
     return total[0] + net_.output_bias[output];
   }
 
@@ -56,12 +64,14 @@ class ReluNetwork {
     for (int l = net_.depth - 1, at = top_; l >= 0; --l) {
       const HiddenLayer& layer = net_.layers[l];
       product.gather(layer.width, [&](int i) {
-        const float now = pre_[at + i] > 0 ? above_[at + i] : layer.slope * above_[at + i], change = now - delta[at + i];
+        const float now = pre_[at + i] > 0 ? above_[at + i] : layer.slope * above_[at + i],
+                    change = now - delta[at + i];
         delta[at + i] = now;
         return change;
       });
       if (l > 0) at -= net_.layers[l - 1].width;
-      if (l > 0 || gram) product.add_to(l ? above_ + at : pull, l ? layer.weight : gram, l ? net_.layers[l - 1].width : joint_);
+      if (l > 0 || gram)
+        product.add_to(l ? above_ + at : pull, l ? layer.weight : gram, l ? net_.layers[l - 1].width : joint_);
     }
   }
 

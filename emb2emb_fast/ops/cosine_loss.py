@@ -26,11 +26,12 @@ def _forward(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _backward(upstream: Tensor, sums: Tensor, needs: Sequence[bool], a: Tensor, b: Tensor) -> list[Tensor]:
-    grads = {name: torch.empty_like(a) for name, need in zip(("grad_a", "grad_b"), needs, strict=True) if need}
+    grad_a, grad_b = (torch.empty_like(a) if need else None for need in needs)
+    grads = {"grad_a": grad_a, "grad_b": grad_b}
     native.call(
         "cosine_loss_backward", rows=upstream.numel(), dim=a.shape[-1], a=a, b=b, sums=sums, upstream=upstream, **grads
     )
-    return list(grads.values())
+    return [grad for grad in grads.values() if grad is not None]
 
 
 def _triton_forward(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:

@@ -109,7 +109,10 @@ def _lay_out_network(chain: Sequence[Layer]) -> native.Arguments:
     """As csrc/kernels.h's Network."""
     hidden = [
         {"width": native.padded_size(len(bias)), "slope": slope, "bias": native.pad(bias, 0)}
-        | ({"weight": native.skew(weight), "transposed": native.skew(weight.t())} if number else {})
+        | {
+            "weight": native.space_rows(weight) if number else None,
+            "transposed": native.space_rows(weight.t()) if number else None,
+        }
         for number, (weight, bias, slope) in enumerate(chain[:-1])
     ]
     return {
@@ -128,9 +131,9 @@ def _lay_out(tensors: list[Any], slopes: tuple[float, ...], split: int, dim: int
         "classifier": _lay_out_network(classifier),
         "discriminator": _lay_out_network(discriminator) if discriminator else None,
         "padded_dim": native.padded_size(dim),
-        "first": native.skew(first),
+        "first": native.space_rows(first),
         "first_packed": native.pack(first),
-        "gram": native.skew(first @ first.t()),
+        "gram": native.space_rows(first @ first.t()),
     }
 
 

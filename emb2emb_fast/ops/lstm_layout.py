@@ -72,8 +72,10 @@ def lay_out_decoder(tensors: Sequence[Any]) -> native.Arguments:
 
 
 def lay_out_state(state: DecoderState) -> native.Arguments:
-    return {"rows": len(state.hidden)} | {
-        name: pad_gates(tensor) if name == "gate_term" else native.pad(tensor.float(), 1)
-        for name, tensor in zip(state._fields, state, strict=True)
-        if tensor is not None
+    return {
+        "rows": len(state.hidden),
+        "hidden": native.pad(state.hidden.float(), 1),
+        "memory": native.pad(state.memory.float(), 1),
+        "gate_term": None if state.gate_term is None else pad_gates(state.gate_term),
+        "feature_term": None if state.feature_term is None else native.pad(state.feature_term.float(), 1),
     }

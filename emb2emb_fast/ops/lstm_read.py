@@ -49,7 +49,8 @@ def _pool_kernel(backend: str, weights: Sequence[Tensor], tokens: Tensor, length
         return cuda.pool(LSTMWeights(*weights), tokens, lengths, total)
     cell = native.derived(lstm_layout.lay_out_cell, weights)
     pooled = tokens.new_zeros(len(tokens), cell["width"], dtype=torch.float32)
-    _read(tokens, lengths, **cell, **{"total" if total else "last": pooled})
+    outputs = {"total": pooled if total else None, "last": None if total else pooled}
+    _read(tokens, lengths, **cell, **outputs, gate_term=None, readout=None, targets=None, scores=None)
     return pooled[:, : weights[0].shape[1]].contiguous()
 
 
@@ -71,6 +72,8 @@ def _score_kernel(
         gate_term=lstm_layout.pad_gates(gate_term),
         targets=targets.contiguous(),
         scores=scores,
+        last=None,
+        total=None,
     )
     return scores
 

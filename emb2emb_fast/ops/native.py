@@ -60,9 +60,9 @@ def pack(weight: Tensor) -> Tensor:
     return pad(weight, 0).view(-1, backends.kernels().panel, weight.shape[1]).transpose(1, 2).contiguous()
 
 
-def skew(matrix: Tensor) -> Tensor:
+def space_rows(matrix: Tensor) -> Tensor:
     """Lay out a matrix for the kernels' sparse product."""
-    return F.pad(pad(matrix, 0, 1), (0, backends.extension.skew))
+    return F.pad(pad(matrix, 0, 1), (0, backends.extension.row_padding))
 
 
 def derived(build: Callable[..., Arguments], sources: Sequence[Tensor | None], *options: Hashable) -> Arguments:

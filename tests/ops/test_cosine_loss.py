@@ -63,3 +63,12 @@ def test_second_derivatives_when_one_input_depends_on_the_other(backend):
 def test_errors(arguments, message):
     with pytest.raises(ef.InputError, match=message):
         ef.cosine_loss(*arguments)
+
+
+def test_numbers_whose_squares_overflow(backend):
+    if backend in ("reference", "triton"):
+        pytest.skip("only the CPU kernels sum in float64; these give what torch gives")
+    a = torch.full((1, 512), 1e18, requires_grad=True)
+    loss = ef.cosine_loss(a, a.detach())
+    assert loss.abs() < 1e-6
+    assert torch.autograd.grad(loss, a)[0].abs().max() < 1e-20

@@ -34,11 +34,15 @@ def search(problem: Arguments, classifier: Sequence[Layer], discriminator: Seque
         **problem,
         dim=z.shape[1],
         classifier=_network(classifier) | {"reach": classifier[1].weight if simple else chains.reach(classifier)},
-        discriminator=_network(discriminator) if discriminator else None,
+        discriminator=_network(discriminator) | {"reach": None} if discriminator else None,
         gram=gram,
         y_start=y,
         y_source=source @ first.t() if own_source else y,
         p=p,
+        first=None,
+        first_delta=None,
+        classifier_pull=None,
+        discriminator_pull=None,
     )
 
     def with_cublas() -> None:
@@ -53,7 +57,7 @@ def search(problem: Arguments, classifier: Sequence[Layer], discriminator: Seque
 def _network(chain: Sequence[Layer]) -> Arguments:
     hidden = [
         {"width": len(bias), "slope": slope, "bias": bias}
-        | ({"weight": weight, "transposed": weight.t().contiguous()} if number else {})
+        | {"weight": weight if number else None, "transposed": weight.t().contiguous() if number else None}
         for number, (weight, bias, slope) in enumerate(chain[:-1])
     ]
     last = chain[-1]

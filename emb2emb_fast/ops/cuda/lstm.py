@@ -38,7 +38,7 @@ def decode(weights: DecoderWeights, state: DecoderState, **arguments: object) ->
             min(-(-rows // _SLOTS), _BLOCKS_A_MULTIPROCESSOR * multiprocessors),
             _THREADS,
             **_cell(weights.lstm),
-            **{name: plain(tensor) for name, tensor in state._asdict().items() if tensor is not None},
+            **{name: None if tensor is None else plain(tensor) for name, tensor in state._asdict().items()},
             **arguments,
             rows=rows,
             features=weights.output.shape[1],
