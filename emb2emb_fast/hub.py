@@ -37,11 +37,14 @@ def transformers(user: str) -> Any:
 
 
 def load(kind: str, name: str) -> tuple[Any, Any]:
-    """The tokenizer and the model, of the `transformers` class `kind`, from the Hub or a folder."""
+    """The tokenizer and the model, of the `transformers` class `kind`, from the Hub or a folder.
+
+    The model is in float32, however its weights were stored.
+    """
     library = transformers(name)
     try:
         model = getattr(library, kind).from_pretrained(name, use_safetensors=True, trust_remote_code=False)
-        return library.AutoTokenizer.from_pretrained(name, trust_remote_code=False), model.eval()
+        return library.AutoTokenizer.from_pretrained(name, trust_remote_code=False), model.float().eval()
     except (OSError, ValueError) as error:
         raise InputError(f"cannot load the Hugging Face model {name!r}: {str(error).splitlines()[0]}") from error
 

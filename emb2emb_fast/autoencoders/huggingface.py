@@ -16,6 +16,10 @@ from emb2emb_fast.errors import InputError
 from emb2emb_fast.latent.mappings import MAX_LAYERS
 
 _IGNORED = -100  # a label that the loss skips
+# All that is kept of a network's generation settings. The rest suit the task that it was published for.
+_SPECIAL_TOKENS = tuple(
+    f"{name}_token_id" for name in ("decoder_start", "bos", "eos", "pad", "forced_bos", "forced_eos")
+)
 
 
 @dataclass(frozen=True)
@@ -26,9 +30,12 @@ class HuggingFaceConfig(AutoencoderConfig):
     size: int
     slots: int  # the vectors, all made from z, that the decoder attends to
     max_tokens: int
+    special_tokens: dict[str, int | list[int] | None] | None = None  # for generation; by default those of `network`
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if unknown := dict(self.special_tokens or {}).keys() - _SPECIAL_TOKENS:
+            raise InputError(f"unknown special token {min(unknown)!r}; choose from {', '.join(_SPECIAL_TOKENS)}")
         for name, value in dict(self.network).items():
             if isinstance(value, dict) and "model_type" in value:
                 raise InputError("an encoder-decoder that is joined from two models is not supported")
@@ -50,10 +57,12 @@ class HuggingFaceAutoencoder(AutoencoderModule):
         self.tokenizer_json, self._tokenizer = tokenizer_json, tokenizers.Tokenizer.from_str(tokenizer_json)
         self._tokenizer.no_padding()
         self._tokenizer.no_truncation()
+        library = hub.transformers("a model with a Hugging Face autoencoder")
         if network is None:
-            library = hub.transformers("a model with a Hugging Face autoencoder")
             settings = library.AutoConfig.for_model(**config.network)
             network = library.AutoModelForSeq2SeqLM.from_config(settings, trust_remote_code=False)
+        if config.special_tokens is not None:
+            network.generation_config = library.GenerationConfig(**config.special_tokens)
         self.network, width = network.float(), network.config.hidden_size
         self.gates = nn.Parameter(torch.zeros(config.max_tokens, width))
         self.to_latent = nn.Linear(width, config.size)
@@ -65,7 +74,8 @@ class HuggingFaceAutoencoder(AutoencoderModule):
         """The bottleneck is new, so it restores nothing until it has been tuned."""
         tokenizer, network = hub.load("AutoModelForSeq2SeqLM", name)
         settings = json.loads(network.config.to_json_string(use_diff=False)) | {"_name_or_path": ""}
-        config = HuggingFaceConfig(settings, latent_size or network.config.hidden_size, 16, 128)
+        special_tokens = {token: getattr(network.generation_config, token) for token in _SPECIAL_TOKENS}
+        config = HuggingFaceConfig(settings, latent_size or network.config.hidden_size, 16, 128, special_tokens)
         model = cls(config, tokenizer.backend_tokenizer.to_str(), network)
         with torch.no_grad():
             states = model._states(model._tokens(["The bottleneck starts at the encoder's own scale."]))

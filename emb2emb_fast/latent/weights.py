@@ -29,15 +29,23 @@ def distinct_weights(module: nn.Module) -> dict[str, Tensor]:
     return dict(first.values())
 
 
+def _untied(module: _Module, stored: Mapping[str, Tensor]) -> _Module:
+    """A weight that was stored under its own name is its own, though `transformers` ties it to another."""
+    for name in (stored.keys() & module.state_dict().keys()) - distinct_weights(module).keys():
+        owner, _, attribute = name.rpartition(".")
+        setattr(module.get_submodule(owner), attribute, nn.Parameter(torch.empty_like(module.get_parameter(name))))
+    return module
+
+
 def load_checked(build: Callable[[], _Module], tensors: Mapping[str, Tensor]) -> _Module:
     """The module is first built without memory, so it can ask for none that it has no weights for."""
     with _NoDraws():
         with torch.device("meta"):
-            wanted = distinct_weights(build())
+            wanted = distinct_weights(_untied(build(), tensors))
         for name, weight in wanted.items():
             check_shape(name, tensors[name], *weight.shape)
         if spare := tensors.keys() - wanted.keys():
             raise InputError(f"there is no place for the weight {min(spare)}")
-        module = build().float()
+        module = _untied(build(), tensors).float()
     module.load_state_dict(tensors, strict=False)
     return module
