@@ -81,32 +81,106 @@ ProductArgs read_product(Fields& f) {
   };
 }
 
-FgimArgs read_fgim(Fields& f) {
+Search read_search(Fields& f) {
   return {
       .rows = f["rows"],
       .dim = f["dim"],
-      .padded_dim = f["padded_dim"],
       .z = f["z"],
       .source = f["source"],
       .target = f["target"],
-      .classifier = f["classifier"].record(read_network),
-      .discriminator = f.optional("discriminator").record(read_network),
-      .first = f["first"],
-      .first_packed = f["first_packed"],
-      .gram = f["gram"],
       .weights = f["weights"],
       .weight_count = f["weight_count"],
       .max_steps = f["max_steps"],
       .decay = f["decay"],
       .tolerance = f["tolerance"],
-      .margin = f["margin"],
       .style_weight = f["style_weight"],
       .adversarial_weight = f["adversarial_weight"],
+      .margin = f["margin"],
       .out = f["out"],
-      .confidence = f["confidence"],
       .success = f["success"],
       .steps = f["steps"],
       .weight_index = f["weight_index"],
+      .confidence = f["confidence"],
+      .distance = f["distance"],
+  };
+}
+
+FgimArgs read_fgim(Fields& f) {
+  FgimArgs args{};
+  static_cast<Search&>(args) = read_search(f);
+  args.classifier = f["classifier"].record(read_network);
+  args.discriminator = f.optional("discriminator").record(read_network);
+  args.first = f["first"];
+  args.first_packed = f["first_packed"];
+  args.gram = f["gram"];
+  return args;
+}
+
+Layer read_layer(Fields& f) {
+  Layer layer{};
+  layer.kind = f["kind"].choice<LayerKind>({"Linear", "Activation", "Norm", "Scale", "Add"});
+  layer.source = f["source"];
+  layer.width = f["width"];
+  switch (layer.kind) {
+    case LayerKind::kLinear:
+      layer.weight = f["weight"];
+      layer.bias = f.optional("bias");
+      break;
+    case LayerKind::kActivation:
+      layer.function =
+          f["function"].choice<Function>({"relu", "gelu", "gelu_tanh", "tanh", "sigmoid", "silu", "elu", "selu"});
+      layer.slope = f["slope"];
+      break;
+    case LayerKind::kNorm:
+      layer.centered = f["centered"];
+      layer.share = f["share"];
+      layer.epsilon = f["epsilon"];
+      layer.floor = f["floor"];
+      break;
+    case LayerKind::kScale:
+      layer.weight = f["weight"];
+      layer.bias = f["bias"];
+      break;
+    case LayerKind::kAdd:
+      layer.other = f["other"];
+      break;
+  }
+  return layer;
+}
+
+Graph read_graph(const Field& layers) {
+  Graph graph{};
+  for (const Field& layer : layers.items(kMaxLayers)) graph.layers[graph.count++] = layer.record(read_layer);
+  return graph;
+}
+
+RegionArgs read_region(Fields& f) {
+  return {
+      .lower = f.optional("lower"),
+      .upper = f.optional("upper"),
+      .radius = f.optional("radius"),
+      .max_norm = f["max_norm"],
+      .sphere = f["sphere"],
+  };
+}
+
+DenseArgs read_dense(Fields& f) {
+  DenseArgs args{};
+  static_cast<Search&>(args) = read_search(f);
+  args.classifier = read_graph(f["classifier"]);
+  args.discriminator = read_graph(f["discriminator"]);
+  args.goal = f["goal"].choice<GoalKind>({"logits", "value", "class", "other"});
+  args.region = f["region"].record(read_region);
+  args.gram = f.optional("gram");
+  return args;
+}
+
+GramArgs read_gram(Fields& f) {
+  return {
+      .rows = f["rows"],
+      .depth = f["depth"],
+      .matrix = f["matrix"].strided(),
+      .gram = f["gram"],
   };
 }
 
@@ -215,6 +289,8 @@ PYBIND11_MODULE(_C, module) {
       .def("offset_layer_backward", method(&Kernels::offset_layer_backward, read_offset))
       .def("strided_product", method(&Kernels::strided_product, read_product))
       .def("fgim", method(&Kernels::fgim, read_fgim))
+      .def("fgim_dense", method(&Kernels::fgim_dense, read_dense))
+      .def("gram", method(&Kernels::gram, read_gram))
       .def("lstm_read", method(&Kernels::lstm_read, read_reading))
       .def("greedy_decode", method(&Kernels::greedy_decode, read_greedy))
       .def("beam_search", method(&Kernels::beam_search, read_beam));

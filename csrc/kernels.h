@@ -64,19 +64,72 @@ struct Network {
   const float* reach;                        // [first width]: how much a unit can move an output
 };
 
-struct FgimArgs {
-  int64_t rows, dim, padded_dim;
+// What both FGIM kernels take. ops/reference/fgim.py defines the search.
+struct Search {
+  int64_t rows, dim;
   const float *z, *source;  // [rows, dim]
-  const double* target;     // [rows, aspects]
-  Network classifier, discriminator;
-  // W stacks both networks' first layers, N rows in all.
-  const float *first, *first_packed, *gram;  // W [N, padded_dim] spaced, its transpose packed, W W^T spaced
+  const double* target;     // [rows, aspects]; under a softmax, [rows] classes
   const double* weights;
-  int64_t weight_count, max_steps;
-  double decay, tolerance, margin, style_weight, adversarial_weight;
-  float *out, *confidence;
+  int64_t weight_count;  // 0 asks for the nearest point
+  int64_t max_steps;
+  double decay, tolerance, style_weight, adversarial_weight;
+  double margin;  // the relative precision of the caller's own reading, if that is coarser than float32
+  float* out;     // [rows, dim]
   bool* success;
   int64_t *steps, *weight_index;
+  float *confidence, *distance;
+};
+
+struct FgimArgs : Search {
+  Network classifier, discriminator;
+  // W stacks both networks' first layers, N rows in all.
+  const float *first, *first_packed, *gram;  // W [N, padded dim] spaced, its transpose packed, W W^T spaced
+};
+
+constexpr int kMaxLayers = 64;
+
+// These mirror ops/layers.py.
+enum class LayerKind { kLinear, kActivation, kNorm, kScale, kAdd };
+enum class Function { kRelu, kGelu, kGeluTanh, kTanh, kSigmoid, kSilu, kElu, kSelu };
+
+// Value 0 is the network's input, and layer i makes value i + 1.
+struct Layer {
+  LayerKind kind;
+  int source, other;    // the values that it reads; only kAdd has another
+  int64_t width;        // of its result, not padded
+  const float* weight;  // kLinear: [width, padded width of the source]. kScale: [width]
+  const float* bias;    // [width]; null in a kLinear without one
+  Function function;
+  float slope;
+  bool centered;
+  float share, epsilon, floor;
+};
+
+struct Graph {
+  int count;  // 0 for an absent network
+  Layer layers[kMaxLayers];
+};
+
+enum class GoalKind { kLogits, kValue, kClass, kOtherClass };
+
+struct RegionArgs {
+  const float *lower, *upper;  // [rows, dim], or both null
+  const float* radius;         // [rows], in the L2 norm, or null
+  bool max_norm, sphere;
+};
+
+struct DenseArgs : Search {
+  Graph classifier, discriminator;
+  GoalKind goal;
+  RegionArgs region;
+  // If given, z holds the outputs of a first layer W, this is W W^T, spaced, and `out` gets p, for a move of W^T p.
+  const float* gram;
+};
+
+struct GramArgs {
+  int64_t rows, depth;  // depth is padded
+  Strided matrix;       // [rows, depth], with whole rows
+  float* gram;          // [rows, padded rows], spaced
 };
 
 struct Cell {
@@ -138,6 +191,8 @@ struct Kernels {
   void (*offset_layer_backward)(const OffsetArgs&, int threads);
   void (*strided_product)(const ProductArgs&, int threads);
   void (*fgim)(const FgimArgs&, int threads);
+  void (*fgim_dense)(const DenseArgs&, int threads);
+  void (*gram)(const GramArgs&, int threads);
   void (*lstm_read)(const ReadArgs&, int threads);
   void (*greedy_decode)(const GreedyArgs&, int threads);
   void (*beam_search)(const BeamArgs&, int threads);

@@ -28,6 +28,7 @@ _EXPORTS = {
     "compare": "evaluation.scores",
     "cosine_loss": "ops.cosine_loss",
     "evaluate": "evaluation.scores",
+    "head": "latent.heads",
     "import_autoencoder": "compat._importing",
     "info": "rewriting.info",
     "instruction_sets": "ops.backends",
@@ -57,6 +58,7 @@ if TYPE_CHECKING:
     from emb2emb_fast.experiments.reproduce import reproduce as reproduce
     from emb2emb_fast.experiments.sweep import sweep as sweep
     from emb2emb_fast.latent.fgim import FGIM as FGIM
+    from emb2emb_fast.latent.heads import head as head
     from emb2emb_fast.latent.losses import CosineLoss as CosineLoss
     from emb2emb_fast.latent.mappings import MLP as MLP
     from emb2emb_fast.latent.mappings import OffsetNet as OffsetNet

@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, settings
 
 import emb2emb_fast as ef
 from emb2emb_fast.autoencoders.lstm import LSTMConfig
+from emb2emb_fast.ops.reference.fgim import new_found
 from emb2emb_fast.training import loop, recipes
 
 settings.register_profile(
@@ -43,6 +44,26 @@ def backend(request):
         pytest.skip(f"this machine cannot run {request.param}")
     with context:
         yield request.param
+
+
+@pytest.fixture(params=[True, False], ids=["gram", "plain"])
+def gram(request, monkeypatch, backend):
+    """FGIM's CPU kernels take the Gram matrix wherever they can, or nowhere."""
+    if backend not in INSTRUCTION_SETS and not request.param:
+        pytest.skip("only the CPU kernels have this choice")
+    monkeypatch.setattr("emb2emb_fast.ops.gram.Account.pays", lambda *_, **__: request.param)
+
+
+@pytest.fixture
+def poisoned_results(monkeypatch):
+    """FGIM's kernels write into NaNs and the like, which exposes a missed store."""
+
+    def poisoned(z):
+        found = new_found(z)
+        return found._make(part.fill_(torch.nan if part.is_floating_point() else 1) for part in found)
+
+    for module in ("fgim_dense", "fgim_relu"):
+        monkeypatch.setattr(f"emb2emb_fast.ops.{module}.new_found", poisoned)
 
 
 @pytest.fixture(scope="session")

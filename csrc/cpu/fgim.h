@@ -43,7 +43,7 @@ class FgimWorker {
         for (int64_t i = 0; i < going; ++i) finish(crew + i, 1);
 
       for (int64_t i = 0; i < size; ++i) rows_[i].build(products_);
-      products_.run(args_.first, joint_, args_.padded_dim);
+      products_.run(spaced(args_.first, joint_, padded(args_.dim)));
       for (int64_t i = 0; i < size; ++i) rows_[i].write();
     }
   }
@@ -84,7 +84,7 @@ class FgimWorker {
   void forward(Member member, const Network& network, FgimRow** rows, int64_t count) {
     for (int l = 1; l < network.depth; ++l) {
       for (int64_t i = 0; i < count; ++i) (rows[i]->*member).forward(l, products_);
-      products_.run(network.layers[l].transposed, network.layers[l - 1].width, network.layers[l].width);
+      products_.run(spaced(network.layers[l].transposed, network.layers[l - 1].width, network.layers[l].width));
     }
   }
 
@@ -92,7 +92,8 @@ class FgimWorker {
     for (int l = network.depth - 1; l >= 0; --l) {
       for (int64_t i = 0; i < count; ++i) (rows[i]->*member).backward(l, products_);
       const HiddenLayer& layer = network.layers[l];
-      products_.run(l > 0 ? layer.weight : gram, layer.width, l > 0 ? network.layers[l - 1].width : joint_);
+      products_.run(l > 0 ? spaced(layer.weight, layer.width, network.layers[l - 1].width)
+                          : spaced(gram, layer.width, joint_));
     }
   }
 

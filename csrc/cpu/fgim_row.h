@@ -8,6 +8,8 @@
 #pragma once
 
 #include "cosine_loss.h"
+#include "goal.h"
+#include "region.h"
 #include "relu_network.h"
 
 namespace emb2emb::EMB2EMB_ISA {
@@ -15,16 +17,6 @@ namespace emb2emb::EMB2EMB_ISA {
 // A logit must clear its bound by this share of the terms behind it, some thirty times the usual
 // rounding error, so that a success also holds when the classifier itself reads the finished x.
 constexpr double kRoundingSlack = 1e-6;
-
-// sigmoid(logit) - target, without cancellation when both are near one.
-inline double residual(double logit, double target) {
-  const double small = __builtin_exp(-__builtin_fabs(logit));
-  return (logit > 0 ? (1 - target) - target * small : (1 - target) * small - target) / (1 + small);
-}
-
-inline double logit_or_infinity(double p) {
-  return p <= 0 ? -kInfinity : p >= 1 ? kInfinity : __builtin_log(p / (1 - p));
-}
 
 inline int64_t first_width(const Network& network) { return network.depth ? network.layers[0].width : 0; }
 
@@ -40,7 +32,7 @@ class FgimRow {
         uses_discriminator_(joint_ > split_),
         y_(joint_),
         p_(joint_),
-        x_(args.padded_dim),
+        x_(padded(args.dim)),
         best_p_(joint_),
         low_(aspects_),
         high_(aspects_),
@@ -53,7 +45,7 @@ class FgimRow {
   bool begin(int64_t row, const float* y_start, const float* y_source) {
     row_ = row, y_start_ = y_start, y_source_ = y_source, weight_index_ = steps_ = 0;
     best_ = unmoved();
-    if (!all_finite(z())) return false;
+    if (!all_finite(z(), args_.dim)) return false;
     aim(args_.target + row * aspects_);
     copy<float>(y_, y_start, joint_);
     point_ = {1, 0, uses_cosine_ ? cosine_sums(z(), source(), args_.dim) : CosineSums{}, 0, 0, 0};
@@ -121,7 +113,7 @@ class FgimRow {
 
   // Queues the answer's W^T p.
   void build(SparseProducts& products) {
-    clear(x_, args_.padded_dim);
+    clear(x_, padded(args_.dim));
     if (best_.moved) products.add(best_p_, x_);
   }
 
@@ -133,13 +125,14 @@ class FgimRow {
         span.put(out,
                  span.get(x_) + (uses_cosine_ ? alpha * span.get(z()) + beta * span.get(source()) : span.get(z())));
       });
-      if (!all_finite(out)) best_ = unmoved();
+      if (!all_finite(out, args_.dim)) best_ = unmoved();
     }
     if (!best_.moved) copy(out, z(), args_.dim);
     args_.success[row_] = best_.success;
     args_.steps[row_] = best_.steps;
     args_.weight_index[row_] = best_.weight_index;
     args_.confidence[row_] = float(1 - best_.gap);
+    args_.distance[row_] = best_.moved ? distance_between(out, z(), args_.dim) : 0;
   }
 
  private:
@@ -172,7 +165,8 @@ class FgimRow {
 
   bool done() const {
     for (int64_t a = 0; a < aspects_; ++a) {
-      const double slack = kRoundingSlack * point_.size + args_.margin * (1 + __builtin_fabs(logits_[a]));
+      const double slack = kRoundingSlack * point_.size +
+                           coarse_slack(args_.margin * (1 + __builtin_fabs(logits_[a])), low_[a], high_[a]);
       if (!(logits_[a] - slack > low_[a] && logits_[a] + slack < high_[a])) return false;
     }
     return true;
@@ -218,12 +212,6 @@ class FgimRow {
       mix(p_ + split_, keep, real_step, discriminator.delta(), joint_ - split_);
     }
     if (uses_cosine_) c.norm_a = __builtin_sqrt(greater(square + u_dot(y_), 0.0));
-  }
-
-  bool all_finite(const float* x) const {
-    std::uint64_t bad = 0;
-    for_spans(args_.dim, [&](Span span) { bad |= lanes_nonzero(span.get(x) * 0); });
-    return !bad;
   }
 
   const FgimArgs& args_;

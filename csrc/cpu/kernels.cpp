@@ -2,6 +2,8 @@
 #include "beam_search.h"
 #include "cosine_loss.h"
 #include "fgim.h"
+#include "fgim_dense.h"
+#include "gram.h"
 #include "greedy_decode.h"
 #include "lstm_read.h"
 #include "offset_layer.h"
@@ -13,8 +15,20 @@
 namespace emb2emb::EMB2EMB_ISA {
 
 constinit const Kernels kernels = {
-    EMB2EMB_NAME(EMB2EMB_ISA), kLanes,          kPanel, cosine_loss, cosine_loss_backward, offset_layer,
-    offset_layer_backward,     strided_product, fgim,   lstm_read,   greedy_decode,        beam_search,
+    .name = EMB2EMB_NAME(EMB2EMB_ISA),
+    .lanes = kLanes,
+    .panel = kPanel,
+    .cosine_loss = cosine_loss,
+    .cosine_loss_backward = cosine_loss_backward,
+    .offset_layer = offset_layer,
+    .offset_layer_backward = offset_layer_backward,
+    .strided_product = strided_product,
+    .fgim = fgim,
+    .fgim_dense = fgim_dense,
+    .gram = gram,
+    .lstm_read = lstm_read,
+    .greedy_decode = greedy_decode,
+    .beam_search = beam_search,
 };
 
 }  // namespace emb2emb::EMB2EMB_ISA

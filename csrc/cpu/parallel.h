@@ -52,6 +52,14 @@ EMB2EMB_INLINE void copy(T* to, const T* from, int64_t count) {
 }
 EMB2EMB_INLINE void clear(float* to, int64_t count) { __builtin_memset(to, 0, count * sizeof(float)); }
 EMB2EMB_INLINE int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
+EMB2EMB_INLINE int64_t padded(int64_t length) { return divide_up(length, kPanel) * kPanel; }
+
+// A view of rows that lie `stride` floats apart.
+struct Matrix {
+  float* data;
+  int64_t stride;
+  EMB2EMB_INLINE float* operator[](int64_t row) const { return data + row * stride; }
+};
 
 // Hands out rows to whichever thread asks next.
 class RowQueue {

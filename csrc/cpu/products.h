@@ -43,8 +43,10 @@ void dense_product(float* out, int64_t count, Row row, Start start, const float*
       }
       add_panel(sums, rows, packed + column * depth, depth);
       EMB2EMB_UNROLL
-      for (int r = 0; r < R; ++r) EMB2EMB_UNROLL
-      for (int v = 0; v < kPanelVectors; ++v) store(out + (first + r) * columns + column + v * kLanes, sums[r][v]);
+      for (int r = 0; r < R; ++r) {
+        EMB2EMB_UNROLL
+        for (int v = 0; v < kPanelVectors; ++v) store(out + (first + r) * columns + column + v * kLanes, sums[r][v]);
+      }
     });
   }
 }
@@ -53,8 +55,10 @@ void dense_product(float* out, int64_t count, Row row, Start start, const float*
 template <class Term>
 EMB2EMB_INLINE float sum_over(int64_t length, Term term) {
   Vec sums[kPanelVectors] = {};
-  for (int64_t at = 0; at < length; at += kPanel) EMB2EMB_UNROLL
-  for (int v = 0; v < kPanelVectors; ++v) sums[v] += term(at + v * kLanes);
+  for (int64_t at = 0; at < length; at += kPanel) {
+    EMB2EMB_UNROLL
+    for (int v = 0; v < kPanelVectors; ++v) sums[v] += term(at + v * kLanes);
+  }
   return sum((sums[0] + sums[1]) + (sums[2] + sums[3]));
 }
 
@@ -62,11 +66,30 @@ EMB2EMB_INLINE float dot(const float* a, const float* b, int64_t padded_length) 
   return sum_over(padded_length, [=](int64_t at) { return load(a + at) * load(b + at); });
 }
 
+// Sets y to value(at), a Vec each, over a padded length.
+template <class Value>
+EMB2EMB_INLINE void assign(float* y, int64_t length, Value value) {
+  for (int64_t at = 0; at < length; at += kPanel) {
+    EMB2EMB_UNROLL
+    for (int lane = 0; lane < kPanel; lane += kLanes) store(y + at + lane, value(at + lane));
+  }
+}
+
+// Copies `length` numbers, and fills them out with zeros to a padded length.
+EMB2EMB_INLINE void copy_padded(float* to, const float* from, int64_t length) {
+  copy(to, from, length);
+  clear(to + length, padded(length) - length);
+}
+
+EMB2EMB_INLINE bool all_finite(const float* x, int64_t length) {
+  std::uint64_t bad = 0;
+  for_spans(length, [&](Span span) { bad |= lanes_nonzero(span.get(x) * 0); });
+  return !bad;
+}
+
 // y = keep * y + scale * x, over a padded length.
 EMB2EMB_INLINE void mix(float* y, float keep, float scale, const float* x, int64_t length) {
-  for (int64_t at = 0; at < length; at += kPanel) EMB2EMB_UNROLL
-  for (int lane = 0; lane < kPanel; lane += kLanes)
-    store(y + at + lane, keep * load(y + at + lane) + scale * load(x + at + lane));
+  assign(y, length, [=](int64_t at) { return keep * load(y + at) + scale * load(x + at); });
 }
 
 }  // namespace emb2emb::EMB2EMB_ISA

@@ -34,11 +34,12 @@ class ReluNetwork {
   // Returns the size of the terms behind the logits, to which their rounding error is proportional.
   float enter(const float* y) {
     const float *bias = net_.layers[0].bias, *reach = net_.reach;
+    const Activations active = activations(0);
     float* first = pre_[0];
     return sum_over(net_.layers[0].width, [=](int64_t at) {
-      const Vec product = load(y + at), shift = load(bias + at);
-      store(first + at, product + shift);
-      return (magnitude(product) + magnitude(shift)) * load(reach + at);
+      const Vec product = load(y + at);
+      store(first + at, product + load(bias + at));
+      return (magnitude(product) + magnitude(active(at))) * load(reach + at);
     });
   }
 

@@ -1,9 +1,9 @@
-// Products of mostly zero vectors with a spaced matrix, reading only the rows that count.
+// Products of mostly zero vectors with a matrix, reading only the rows that count.
 // Such a product uses each weight once, so it is bound by the second-level cache. Those of several
 // vectors are therefore gathered and done together, a block of the matrix at a time, from the first.
 #pragma once
 
-#include "products.h"
+#include "linear.h"
 
 namespace emb2emb::EMB2EMB_ISA {
 
@@ -42,28 +42,25 @@ class SparseProducts {
     if (vector.end != vector.nonzero) jobs_[count_++] = {vector.values, vector.nonzero, vector.end, vector.end, out};
   }
 
-  // `matrix` is [rows, columns], both padded.
-  void run(const float* matrix, int64_t rows, int64_t columns) {
+  void run(const Weight& matrix) {
     int64_t heavy = 0;
     for (int64_t i = 0; i < count_; ++i) {
       const Job job = jobs_[i];
-      if (count_ >= kLeastJobs && (job.end - job.begin) * kHeavyShare >= rows)
+      if (count_ >= kLeastJobs && (job.end - job.begin) * kHeavyShare >= matrix.rows) {
         jobs_[heavy++] = job;
-      else
-        sweep(&job, 1, matrix, columns);
+      } else {
+        for_blocks(matrix.columns, [&]<int Width>(int64_t column) {
+          add_block<Width>(job, column, matrix.data + column, 0, matrix.stride);
+        });
+      }
     }
-    for (int64_t row = 0; row < rows && heavy > 0; row += kBlockRows) {
-      for (Job* job = jobs_; job < jobs_ + heavy; ++job)
-        for (job->stop = job->begin; job->stop < job->end && *job->stop < row + kBlockRows;) ++job->stop;
-      sweep(jobs_, heavy, matrix, columns);
-      for (Job* job = jobs_; job < jobs_ + heavy; ++job) job->begin = job->stop;
-    }
+    for (int64_t row = 0; row < matrix.rows && heavy > 0; row += kBlockRows) run_rows(heavy, matrix, row);
     count_ = 0;
   }
 
  private:
-  static constexpr int kBlockVectors = 2 * kPanelVectors;
-  static constexpr int64_t kBlockRows = 22 * 1024 / (kBlockVectors * sizeof(Vec));
+  static constexpr int kBlockWidth = 2 * kPanel;
+  static constexpr int64_t kBlockRows = 22 * 1024 / (kBlockWidth * sizeof(float));
   // Blocks pay only for several vectors at once, each with more than a few nonzeros in a block.
   static constexpr int64_t kLeastJobs = 4, kHeavyShare = 10;
 
@@ -73,29 +70,45 @@ class SparseProducts {
     float* out;
   };
 
-  static void sweep(const Job* jobs, int64_t count, const float* matrix, int64_t columns) {
+  template <class Body>
+  static EMB2EMB_INLINE void for_blocks(int64_t columns, Body body) {
     int64_t column = 0;
-    for (; column + 2 * kPanel <= columns; column += 2 * kPanel)
-      add_block<kBlockVectors>(jobs, count, matrix, column, columns + kRowPadding);
-    if (column < columns) add_block<kPanelVectors>(jobs, count, matrix, column, columns + kRowPadding);
+    for (; column + kBlockWidth <= columns; column += kBlockWidth) body.template operator()<kBlockWidth>(column);
+    if (column < columns) body.template operator()<kPanel>(column);
   }
 
-  template <int Vectors>
-  static EMB2EMB_INLINE void add_block(const Job* jobs, int64_t count, const float* matrix, int64_t column,
-                                       int64_t stride) {
-    for (const Job* job = jobs; job < jobs + count; ++job) {
-      float* out = job->out + column;
-      Vec sums[Vectors];
-      EMB2EMB_UNROLL
-      for (int v = 0; v < Vectors; ++v) sums[v] = load(out + v * kLanes);
-      for (const int32_t* row = job->begin; row < job->stop; ++row) {
-        const float* weights = matrix + *row * stride + column;
-        EMB2EMB_UNROLL
-        for (int v = 0; v < Vectors; ++v) sums[v] += job->values[*row] * load(weights + v * kLanes);
-      }
-      EMB2EMB_UNROLL
-      for (int v = 0; v < Vectors; ++v) store(out + v * kLanes, sums[v]);
+  // The first `count` jobs' products with kBlockRows of the matrix.
+  void run_rows(int64_t count, const Weight& matrix, int64_t row) {
+    const int64_t depth = lesser(kBlockRows, matrix.rows - row);
+    Job* const last = jobs_ + count;
+    for (Job* job = jobs_; job < last; ++job) {
+      job->stop = job->begin;
+      while (job->stop < job->end && *job->stop < row + depth) ++job->stop;
     }
+    alignas(64) float block[kBlockRows * kBlockWidth];
+    for_blocks(matrix.columns, [&]<int Width>(int64_t column) {
+      pack_block<Width>(block, matrix, row, depth, column);
+      for (const Job* job = jobs_; job < last; ++job) add_block<Width>(*job, column, block, row, Width);
+    });
+    for (Job* job = jobs_; job < last; ++job) job->begin = job->stop;
+  }
+
+  // `block` holds the matrix from `first_row` and `column` on.
+  template <int Width>
+  static EMB2EMB_INLINE void add_block(const Job& job, int64_t column, const float* block, int64_t first_row,
+                                       int64_t stride) {
+    constexpr int kVectors = Width / kLanes;
+    float* out = job.out + column;
+    Vec sums[kVectors];
+    EMB2EMB_UNROLL
+    for (int v = 0; v < kVectors; ++v) sums[v] = load(out + v * kLanes);
+    for (const int32_t* row = job.begin; row < job.stop; ++row) {
+      const float* weights = block + (*row - first_row) * stride;
+      EMB2EMB_UNROLL
+      for (int v = 0; v < kVectors; ++v) sums[v] += job.values[*row] * load(weights + v * kLanes);
+    }
+    EMB2EMB_UNROLL
+    for (int v = 0; v < kVectors; ++v) store(out + v * kLanes, sums[v]);
   }
 
   Buffer<Job> jobs_;

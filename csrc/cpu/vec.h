@@ -29,6 +29,7 @@ constexpr int kPanelVectors = 4, kPanel = kPanelVectors * kLanes;
 constexpr float kInfinity = __builtin_inff();
 
 typedef float Vec __attribute__((vector_size(4 * kLanes)));
+typedef float Quad __attribute__((vector_size(16)));
 typedef int32_t Ints __attribute__((vector_size(4 * kLanes)));
 typedef std::uint32_t Bits __attribute__((vector_size(4 * kLanes)));
 
@@ -41,12 +42,26 @@ EMB2EMB_INLINE T greater(T a, T b) {
   return b > a ? b : a;
 }
 
+template <class T>
+EMB2EMB_INLINE T clamp(T x, T low, T high) {
+  return lesser(greater(x, low), high);
+}
+
 EMB2EMB_INLINE Vec splat(float x) { return x - Vec{}; }
 
 template <class V = Vec>
 EMB2EMB_INLINE V load(const void* from) {
   V v;
   __builtin_memcpy(&v, from, sizeof v);
+  return v;
+}
+
+// A load that stays in a register. The compiler would otherwise repeat it inside each instruction that uses it.
+EMB2EMB_INLINE Vec load_once(const float* from) {
+  Vec v = load(from);
+#if defined(__AVX2__)
+  asm("" : "+v"(v));
+#endif
   return v;
 }
 
@@ -82,7 +97,6 @@ EMB2EMB_INLINE void for_spans(int64_t length, Body body) {
 
 template <class Combine>
 EMB2EMB_INLINE float reduce(Vec v, Combine combine) {
-  typedef float Quad __attribute__((vector_size(16)));
   Quad quads[kLanes / 4];
   __builtin_memcpy(quads, &v, sizeof v);
   Quad q = quads[0];
@@ -94,6 +108,28 @@ EMB2EMB_INLINE float reduce(Vec v, Combine combine) {
 EMB2EMB_INLINE float sum(Vec v) {
   return reduce(v, [](auto a, auto b) { return a + b; });
 }
+
+// The sums of four vectors, for little more than the cost of one.
+EMB2EMB_INLINE Quad sums_of(const Vec (&v)[4]) {
+#if defined(__AVX2__)
+  __m256 parts[4];
+  EMB2EMB_UNROLL
+  for (int i = 0; i < 4; ++i) {
+#if defined(__AVX512F__)
+    parts[i] = _mm512_extractf32x8_ps(v[i], 0) + _mm512_extractf32x8_ps(v[i], 1);
+#else
+    parts[i] = v[i];
+#endif
+  }
+  const __m256 first = _mm256_unpacklo_ps(parts[0], parts[1]) + _mm256_unpackhi_ps(parts[0], parts[1]);
+  const __m256 second = _mm256_unpacklo_ps(parts[2], parts[3]) + _mm256_unpackhi_ps(parts[2], parts[3]);
+  const __m256 halves = _mm256_shuffle_ps(first, second, 0x44) + _mm256_shuffle_ps(first, second, 0xee);
+  return _mm256_castps256_ps128(halves) + _mm256_extractf128_ps(halves, 1);
+#else
+  return Quad{sum(v[0]), sum(v[1]), sum(v[2]), sum(v[3])};
+#endif
+}
+
 EMB2EMB_INLINE float largest(Vec v) {
   return reduce(v, [](auto a, auto b) { return greater(a, b); });
 }

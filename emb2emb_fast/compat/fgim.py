@@ -13,9 +13,9 @@ from torch.nn import functional as F
 from emb2emb_fast.compat._switches import as_published, searching, switched
 from emb2emb_fast.errors import InputError
 from emb2emb_fast.latent.fgim import FGIM
-from emb2emb_fast.latent.networks import as_logits
+from emb2emb_fast.latent.networks import Reader
 from emb2emb_fast.ops.checks import check_floating, check_shape
-from emb2emb_fast.ops.reference.fgim import residuals
+from emb2emb_fast.ops.reference.fgim_goal import residuals
 
 _Callback = Callable[[Tensor], Tensor]
 _TOLERANCE = 0.001
@@ -24,7 +24,7 @@ _TOLERANCE = 0.001
 def _logits(x: Tensor, classifier: Any) -> Tensor:
     if classifier is None:
         raise InputError("binary_classifier is missing")
-    network = classifier if as_published.get() else as_logits(classifier, "classifier", x.dtype)
+    network = classifier if as_published.get() else Reader(classifier, "classifier", x.dtype).read
     return network(x.flatten(0, -2)).reshape(x.shape[:-1])
 
 

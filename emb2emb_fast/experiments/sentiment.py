@@ -15,7 +15,7 @@ from emb2emb_fast.evaluation.scorer import Scorer
 from emb2emb_fast.experiments import corpora
 from emb2emb_fast.experiments.grid import Grid
 from emb2emb_fast.experiments.workbench import Findings, Workbench
-from emb2emb_fast.latent.fgim import FGIM
+from emb2emb_fast.latent.fgim import FGIM, PAPER_WEIGHTS
 from emb2emb_fast.rewriting.rewriter import Rewriter
 
 Move = Callable[[Tensor, str], Tensor]
@@ -105,12 +105,12 @@ def table(bench: Workbench) -> Findings:
         return yelp.score(rewriter, lambda z, to: z + multiplier * rewriter.mean_offset(to))
 
     def fgim(threshold: float) -> dict[str, Any]:
-        search = FGIM(rewriter.classifier, threshold)
+        search = FGIM(rewriter.classifier, threshold, PAPER_WEIGHTS)
         return yelp.score(rewriter, lambda z, to: search(z, rewriter.styles.index(to)))
 
     def both(threshold: float) -> dict[str, Any]:
         weights: dict[str, Any] = {"style_weight": 0.5, "adversarial_weight": _ADVERSARIAL_WEIGHT}
-        search = FGIM(rewriter.classifier, threshold, discriminator=rewriter.discriminator, **weights)
+        search = FGIM(rewriter.classifier, threshold, PAPER_WEIGHTS, discriminator=rewriter.discriminator, **weights)
         return yelp.score(rewriter, lambda z, to: search(rewriter.mapping(to)(z), rewriter.styles.index(to), z))
 
     curves = {

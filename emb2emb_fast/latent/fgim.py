@@ -2,39 +2,36 @@
 
 import math
 import operator
-from collections.abc import Callable, Iterable
-from typing import Any
+import uuid
+import warnings
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, Literal
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from emb2emb_fast.errors import InputError
-from emb2emb_fast.latent import tracing
-from emb2emb_fast.latent.networks import as_logits, real_logit
-from emb2emb_fast.ops import backends
-from emb2emb_fast.ops import fgim as fused
-from emb2emb_fast.ops.chains import Layer
+from emb2emb_fast.latent.constraints import Constraints
+from emb2emb_fast.latent.heads import Head
+from emb2emb_fast.latent.networks import Network, unwrap
+from emb2emb_fast.latent.outputs import UNDONE, Output
+from emb2emb_fast.latent.searching import Borrowed, Request, Search
+from emb2emb_fast.latent.targets import as_tensor, widest_dtype
 from emb2emb_fast.ops.checks import check_count, check_floating, check_shape
-from emb2emb_fast.ops.reference import fgim as reference
-from emb2emb_fast.ops.reference.fgim import FGIMResult, Network, Settings
+from emb2emb_fast.ops.reference.fgim import FGIMResult, Found, Settings, new_found
+from emb2emb_fast.ops.registration import register
 
+# Passing these very weights says that they are meant, so only the default's own tuple brings the warning.
+PAPER_WEIGHTS = (1.0, 10.0, 100.0, 1000.0)
+_DEFAULT_WEIGHTS = (1, 10, 100, 1000)
 _MAX_STEPS, _MAX_WEIGHTS = 10_000, 100
+_Borrowed = Borrowed  # its name in pickles
 
-
-class _Borrowed:
-    """A network that FGIM uses but does not own: nn.Module does not look inside this holder."""
-
-    def __init__(self, network: Network | None) -> None:
-        self.network = network
-        self._traced = tracing.fingerprint(network), tracing.trace(network)
-
-    def layers(self) -> list[Layer] | None:
-        """The present weights as a chain, or None if the network is not one."""
-        if not torch.compiler.is_compiling() and (now := tracing.fingerprint(self.network)) != self._traced[0]:
-            self._traced = now, tracing.trace(self.network)
-        chain = self._traced[1]
-        return None if chain is None else [Layer(linear.weight, linear.bias, slope) for linear, slope in chain]
+# A compiled graph holds no Python object, so it names its FGIM by a key.
+_by_key: "weakref.WeakValueDictionary[str, FGIM]" = weakref.WeakValueDictionary()
 
 
 class _StraightThrough(torch.autograd.Function):
@@ -48,20 +45,23 @@ class _StraightThrough(torch.autograd.Function):
 
 
 class FGIM(nn.Module):
-    """Gradient descent on each row of z, with ever larger `weights`, until `classifier` meets the target.
+    """Moves each row of z until `classifier` meets the target. docs/fgim.md has the full definition.
 
-    The loss is `style_weight` times the classifier's BCE, plus the rest times the cosine distance to
-    the source, plus `adversarial_weight` times the discriminator's loss, plus `extra_loss`. A row is
-    done when every aspect's probability is within `tolerance` (by default 1 - `threshold`) of its
-    target. The networks are borrowed: they are not among this module's parameters, and neither
-    `.train()` nor `.to()` reaches them. docs/fgim.md has the full definition.
+    By default this is the papers' gradient descent with ever larger `weights`; `weights="auto"` finds the smallest
+    move instead. The loss is `style_weight` times the classifier's, plus the rest times the cosine distance to the
+    source, plus `adversarial_weight` times the discriminator's, plus `extra_loss`. A row is done when every aspect is
+    within `tolerance` (by default 1 - `threshold`) of its target. `output` says what the classifier returns, and
+    `radius`, `norm`, `frozen`, `bounds` and `sphere` limit the move.
+
+    The networks are borrowed: they are not among this module's parameters, and neither `.train()` nor `.to()` reaches
+    them.
     """
 
     def __init__(
         self,
         classifier: Network,
         threshold: float = 0.9,
-        weights: Iterable[float] = (1, 10, 100, 1000),
+        weights: Iterable[float] | Literal["auto"] = _DEFAULT_WEIGHTS,
         max_steps: int = 30,
         decay: float = 1.0,
         style_weight: float = 1.0,
@@ -69,20 +69,31 @@ class FGIM(nn.Module):
         adversarial_weight: float = 0.0,
         tolerance: float | None = None,
         extra_loss: Callable[[Tensor, Tensor], Tensor] | None = None,
+        *,
+        output: Output | None = None,
+        radius: float | None = None,
+        norm: float | Literal["inf"] = 2,
+        frozen: Tensor | np.ndarray | Sequence[bool] | None = None,
+        bounds: tuple[Tensor | np.ndarray | float | None, Tensor | np.ndarray | float | None] | None = None,
+        sphere: bool = False,
     ) -> None:
         super().__init__()
         for name, function in ("classifier", classifier), ("discriminator", discriminator), ("extra_loss", extra_loss):
             if not callable(function) and (function is not None or name == "classifier"):
-                raise InputError(f"{name} must be a module or a function, got {type(function).__name__}")
+                hint = "; ef.head(model) makes one from a scikit-learn estimator" * hasattr(function, "predict")
+                raise InputError(f"{name} must be a module or a function, got {type(function).__name__}{hint}")
         if not isinstance(weights, Iterable):
-            raise InputError(f"weights must be a sequence of step sizes, got {weights!r}")
-        self._classifier, self._discriminator = _Borrowed(classifier), _Borrowed(discriminator)
+            raise InputError(f'weights must be a sequence of step sizes or "auto", got {weights!r}')
+        self._classifier, self._discriminator = Borrowed(classifier), Borrowed(discriminator)
         self._extra_loss = (extra_loss,)
-        self.threshold, self.tolerance = threshold, tolerance
-        self.weights, self.decay = tuple(float(weight) for weight in weights), decay
-        self.max_steps = operator.index(max_steps)
+        self.threshold, self.tolerance, self.output = threshold, tolerance, output
+        self.weights = weights if isinstance(weights, str) else tuple(float(weight) for weight in weights)
+        self.max_steps, self.decay = operator.index(max_steps), decay
         self.style_weight, self.adversarial_weight = style_weight, adversarial_weight
-        self._check_settings()
+        self.radius, self.norm, self.frozen, self.bounds, self.sphere = radius, norm, frozen, bounds, sphere
+        self._may_warn = weights is _DEFAULT_WEIGHTS
+        self._take_key()
+        self._request()
 
     @property
     def classifier(self) -> Any:
@@ -95,120 +106,185 @@ class FGIM(nn.Module):
     def __setattr__(self, name: str, value: Any) -> None:
         # nn.Module would adopt a new network as its own child.
         if name in ("classifier", "discriminator"):
-            name, value = f"_{name}", _Borrowed(value)
+            name, value = f"_{name}", Borrowed(value)
         super().__setattr__(name, value)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        absent = dict.fromkeys(("output", "radius", "frozen", "bounds")) | {"norm": 2, "sphere": False}
+        super().__setstate__(absent | {"_may_warn": False} | state)  # an older pickle lacks these
+        self._take_key()
+
     def extra_repr(self) -> str:
-        return ", ".join(f"{name}={value}" for name, value in self._settings()._asdict().items())
+        shown = self._settings()._asdict() | {"weights": self.weights, "output": self.output, "radius": self.radius}
+        return ", ".join(f"{name}={value!r}" for name, value in shown.items() if value is not None)
 
-    def forward(self, z: Any, target: Any = 1, source: Any = None) -> Any:
-        """The moved vectors [B, d]. Their gradient passes straight through to `z`."""
-        return self.search(z, target, source).z
+    def forward(self, z: Any, target: Any = 1, source: Any = None, context: Mapping[str, Any] | None = None) -> Any:
+        """The moved vectors, in z's shape. Their gradient passes straight through to `z`."""
+        return self._find(z, target, source, context).out
 
-    def search(self, z: Any, target: Any = 1, source: Any = None) -> FGIMResult:
-        """The moved vectors, with each row's success, steps, weight index and confidence."""
-        if isinstance(z, np.ndarray):
-            return FGIMResult._make(part.numpy() for part in self.search(_as_tensor(z), target, source))
-        check_floating("z", z)
-        check_shape("z", z, "rows", "size")
-        if not torch.compiler.is_compiling():
-            self._check_settings()
-        start = z.detach()
-        if source is not None:
-            source = _as_tensor(source).detach().to(z.device)
-            check_floating("source", source)
-            check_shape("source", source, *z.shape)
-        source = start if source is None else source
+    def search(
+        self, z: Any, target: Any = 1, source: Any = None, context: Mapping[str, Any] | None = None
+    ) -> FGIMResult:
+        """The moved vectors, with each row's success, steps, weight index, confidence and distance.
 
-        backend, networks = self._plan(z)
-        if backend == "reference":
-            result = self._search_by_autograd(start, target, source)
-        else:
-            check_shape("z", z, "rows", networks[0][0].weight.shape[1])
-            targets = _targets(target, z, networks[0][-1].weight.shape[0], may_wait=False)
-            result = fused.fused_fgim(backend, start, targets, source, self._settings(), *networks)
-        if z.requires_grad and torch.is_grad_enabled():
-            return FGIMResult(_StraightThrough.apply(z, result.z), *result[1:])
+        z is [B, d], or [B, T, d] for a sequence. The classifier gets each tensor of `context` as a keyword argument,
+        cut to the rows that it is reading.
+        """
+        found = self._find(z, target, source, context)
+        result = FGIMResult(found.out, found.success, found.steps, found.weight_index, found.confidence)
+        result.distance = found.distance
         return result
 
     def backend_for(self, z: Any) -> str:
         """The back end that would search `z`."""
-        return self._plan(_as_tensor(z))[0]
+        with self._prepared(_checked(z), {}) as (search, _):
+            return search.backend
 
-    def _plan(self, z: Tensor) -> tuple[str, Any]:
-        """The back end, and for a kernel both networks' layers."""
-        classifier = self._classifier.layers()
-        discriminator = self._discriminator.layers() if self.adversarial_weight else []
-        if self._extra_loss[0] is not None:
-            return backends.choose("FGIM", (), "extra_loss needs autograd"), None
-        if classifier is None or discriminator is None:
-            obstacle = "a network is not a plain chain of Linear, ReLU, LeakyReLU and Dropout"
-            return backends.choose("FGIM", (), obstacle), None
-        return fused.backend_for(z, classifier, discriminator, self.style_weight), (classifier, discriminator)
+    def why(self, z: Any) -> str:
+        """One sentence: the back end that would search `z`, and what rules out a faster one."""
+        z = _checked(z)
+        with self._prepared(z, {}) as (search, _):
+            if search.backend != "reference":
+                return f"The {search.backend} back end serves, with a fused kernel."
+            reason = search.obstacle or f"no kernel is on for this search on {z.device}"
+            return f"The reference back end serves, in plain PyTorch, because {reason}."
 
-    def _search_by_autograd(self, z: Tensor, target: Any, source: Tensor) -> FGIMResult:
-        with torch.inference_mode(False), torch.enable_grad(), torch.autocast(z.device.type, enabled=False):
-            classifier = as_logits(self.classifier, "classifier", z.dtype)
-            critic = as_logits(self.discriminator, "discriminator", z.dtype) if self.adversarial_weight else None
-            try:
-                aspects = classifier(z.new_zeros(2, z.shape[1])).shape[1]
-            except RuntimeError as error:
-                raise InputError(f"the classifier cannot read z of shape {list(z.shape)}: {error}") from error
-            discriminator = None if critic is None else lambda x: real_logit(critic(x))
-            targets = _targets(target, z, aspects, may_wait=True)
-            return reference.fgim(z, targets, source, self._settings(), classifier, discriminator, self._extra_loss[0])
+    def _find(self, z: Any, target: Any, source: Any, context: Mapping[str, Any] | None) -> Found:
+        if isinstance(z, np.ndarray):
+            return Found._make(part.numpy() for part in self._find(as_tensor(z), target, source, context))
+        start = _checked(z)
+        if source is not None:
+            source = as_tensor(source).detach().to(z.device)
+            check_floating("source", source)
+            check_shape("source", source, *z.shape)
+        tensors = {name: _context_tensor(name, value, z) for name, value in (context or {}).items()}
+        run = self._run_as_operation if torch.compiler.is_compiling() else self._run
+        found = run(start, target, source, tensors)
+        if z.requires_grad and torch.is_grad_enabled():
+            return Found(_StraightThrough.apply(z, found.out), *found[1:])
+        return found
+
+    def _run(self, z: Tensor, target: object, source: Tensor | None, context: Mapping[str, Tensor]) -> Found:
+        with self._prepared(z, context) as (search, autocast):
+            found = search.run(target, source, autocast)
+        if self._may_warn and z.is_cpu and len(z) and self.weights == PAPER_WEIGHTS:
+            self._warn_of_long_moves(z, found.distance)
+        return found if z.dim() == 2 else found._replace(out=found.out.view(z.shape))
+
+    def _run_as_operation(self, z: Tensor, target: Any, source: Tensor | None, context: Mapping[str, Tensor]) -> Found:
+        networks = [network for network in (self.classifier, self.discriminator) if isinstance(network, nn.Module)]
+        weights = [weight for network in networks for weight in network.parameters()]
+        word, numbers = (target, None) if isinstance(target, str) else ("", target)
+        number = numbers if isinstance(numbers, (int, float)) else None
+        tensor = None if numbers is None or number is not None else as_tensor(numbers, widest_dtype(z))
+        given = word, number, tensor, source, " ".join(context), list(context.values())
+        return Found(*_operation(self._key, z, *given, weights))
+
+    @contextmanager
+    def _prepared(self, z: Tensor, context: Mapping[str, Tensor]) -> Iterator[tuple[Search, torch.dtype | None]]:
+        """A search, and the dtype of the autocast that it is shielded from."""
+        with torch.no_grad():
+            if torch._C._is_any_autocast_enabled() and torch.is_autocast_enabled(z.device.type):
+                with torch.autocast(z.device.type, enabled=False):
+                    yield Search(self._request(), z, context), torch.get_autocast_dtype(z.device.type)
+            else:
+                yield Search(self._request(), z, context), None
+
+    def _warn_of_long_moves(self, z: Tensor, distance: Tensor) -> None:
+        distances = distance.numpy()
+        if distances[row := int(distances.argmax())] > float(z[row].norm()):
+            self._may_warn = False
+            warnings.warn(
+                "FGIM's default weights moved rows further than their own length, so little of them is left."
+                ' weights="auto" finds the smallest move, at any scale.',
+                stacklevel=5,
+            )
+
+    def _take_key(self) -> None:
+        self._key = uuid.uuid4().hex
+        _by_key[self._key] = self
 
     def _settings(self) -> Settings:
         tolerance = 1 - self.threshold if self.tolerance is None else self.tolerance
         numbers = map(float, (self.decay, tolerance, self.style_weight, self.adversarial_weight))
-        return Settings(tuple(self.weights), self.max_steps, *numbers)
+        return Settings(() if isinstance(self.weights, str) else tuple(self.weights), self.max_steps, *numbers)
 
-    def _check_settings(self) -> None:
-        check_count("the number of weights", len(self.weights), _MAX_WEIGHTS)
+    def _request(self) -> Request:
+        """The present settings, checked."""
+        classifier, output = self._classifier.network, self.output
+        if output is None and isinstance(classifier, nn.Module) and isinstance(head := unwrap(classifier), Head):
+            output = head.output
+        self._check_settings(output)
+        constraints = Constraints(self.radius, self.norm, self.frozen, self.bounds, self.sphere)
+        constraints.check()
+        discriminator = self._discriminator if self.adversarial_weight else None
+        return Request(self._classifier, discriminator, self._extra_loss[0], output, self._settings(), constraints)
+
+    def _check_settings(self, output: Output | None) -> None:
+        if isinstance(self.weights, str):
+            weights_are_valid = self.weights == "auto"
+        else:
+            check_count("the number of weights", len(self.weights), _MAX_WEIGHTS)
+            weights_are_valid = all(0 < weight < math.inf for weight in self.weights)
         check_count("max_steps", self.max_steps, _MAX_STEPS)
+        widest = math.inf if output == "value" else 1
+        has_discriminator = self._discriminator.network is not None
         for name, valid, expected in (
-            ("weights", all(0 < weight < math.inf for weight in self.weights), "be positive and finite"),
+            ("weights", weights_are_valid, 'be positive and finite, or "auto"'),
+            ("output", output in UNDONE, 'be "logits", "softmax", "probability" or "value"'),
             ("threshold", 0 < self.threshold < 1, "lie strictly between 0 and 1"),
-            ("tolerance", self.tolerance is None or 0 < self.tolerance <= 1, "lie above 0 and at most 1"),
+            ("tolerance", self.tolerance is None or 0 < self.tolerance <= widest, "lie above 0 and at most 1"),
             ("decay", 0 < self.decay < math.inf, "be positive and finite"),
             ("style_weight", 0 <= self.style_weight <= 1, "lie in 0..1"),
             ("adversarial_weight", 0 <= self.adversarial_weight < math.inf, "be finite and not negative"),
-            (
-                "adversarial_weight",
-                self.discriminator is not None or not self.adversarial_weight,
-                "come with a discriminator",
-            ),
+            ("adversarial_weight", has_discriminator or not self.adversarial_weight, "come with a discriminator"),
         ):
             if not valid:
-                raise InputError(f"{name} must {expected}, got {getattr(self, name)}")
+                raise InputError(f"{name} must {expected}, got {getattr(self, name)!r}")
 
 
-def _as_tensor(value: Any, dtype: torch.dtype | None = None) -> Tensor:
-    # The copy takes in read-only and reversed arrays, which torch cannot share.
-    return torch.as_tensor(value.copy() if isinstance(value, np.ndarray) else value, dtype=dtype)
+def _checked(z: Any) -> Tensor:
+    """z as a tensor without a gradient."""
+    z = as_tensor(z) if isinstance(z, (np.ndarray, list)) else z
+    check_floating("z", z)
+    if z.dim() < 2 or 0 in z.shape[1:]:
+        raise InputError(f"z must have shape [rows, size], got {list(z.shape)}; a sequence is [rows, length, size]")
+    return z.detach()
 
 
-def _targets(target: Any, z: Tensor, aspects: int, may_wait: bool) -> Tensor:
-    """The target as [B, A], in the widest dtype that the device has. Unless it `may_wait`, none on a GPU is read."""
-    dtype = torch.float32 if z.is_mps else torch.float64
-    if isinstance(target, (int, float)) and aspects == 1 and 0 <= target <= 1:
-        return z.new_full((z.shape[0], 1), target, dtype=dtype)
-    try:
-        values = _as_tensor(target, dtype).detach()
-    except (TypeError, ValueError, RuntimeError) as error:
-        raise InputError(f"target must be a number or a tensor of numbers in 0..1, got {target!r}") from error
-    rows, shape = z.shape[0], tuple(values.shape)
-    if aspects == 1 and len(shape) < 2:
-        values = values.reshape(-1, 1)
-    if values.dim() != 2 or values.shape[0] not in (1, rows) or values.shape[1] != aspects:
-        expected = (
-            f"be a number or have shape [{rows}]"
-            if aspects == 1
-            else f"have shape [1, {aspects}] or [{rows}, {aspects}]"
-        )
-        raise InputError(f"the classifier has {aspects} output(s), so target must {expected}, got shape {list(shape)}")
-    if not torch.compiler.is_compiling() and (may_wait or not values.is_cuda):
-        numbers = values.numpy(force=True)  # for so few numbers, much faster than torch
-        if len(outside := numbers[(numbers < 0) | (numbers > 1)]):
-            raise InputError(f"target must lie in 0..1, or be NaN to leave an aspect free, got {outside[0]}")
-    return values.to(z.device).expand(rows, aspects)
+def _context_tensor(name: str, value: object, z: Tensor) -> Tensor:
+    tensor = as_tensor(value).detach()
+    if tensor.shape[:1] != z.shape[:1]:
+        raise InputError(f"context[{name!r}] must have z's {z.shape[0]} rows, got shape {list(tensor.shape)}")
+    return tensor.to(z.device)
+
+
+def _search_by_key(
+    key: str,
+    z: Tensor,
+    word: str,
+    number: float | None,
+    tensor: Tensor | None,
+    source: Tensor | None,
+    names: str,
+    context: list[Tensor],
+    weights: list[Tensor],
+) -> tuple[Tensor, ...]:
+    """The target is one of `word`, `number` and `tensor`. `weights` only tell the compiler what the search reads."""
+    target = word or (tensor if number is None else number)
+    found = _by_key[key]._run(z, target, source, dict(zip(names.split(), context, strict=True)))
+    return tuple(part.contiguous() for part in found)
+
+
+def _empty_answer(key: str, z: Tensor, *_: object) -> tuple[Tensor, ...]:
+    found, wide = new_found(z), torch.promote_types(z.dtype, torch.float32)
+    return z.new_empty(z.shape), *found[1:4], found.confidence.to(wide), found.distance.to(wide)
+
+
+_operation = register(
+    "fgim",
+    "(str key, Tensor z, str word, Scalar? number, Tensor? tensor, Tensor? source, str names, Tensor[] context,"
+    " Tensor[] weights) -> (Tensor, Tensor, Tensor, Tensor, Tensor, Tensor)",
+    _search_by_key,
+    _empty_answer,
+)

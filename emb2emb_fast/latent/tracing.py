@@ -1,92 +1,41 @@
-"""Finds out whether a user's module is a plain chain of Linear layers and (leaky) ReLUs.
+"""Turns a user's network into typed layers, by running it on stand-ins and noting what it does with them.
 
-The module runs once on a stand-in that knows only those operations. Unlike torch.fx, this patches
+That takes microseconds, so it is done for every search and can never be out of date. Unlike torch.fx, it patches
 nothing global, so other threads may go on using their modules.
 """
 
-from collections.abc import Callable
-from typing import Any
+import math
+from collections.abc import Callable, Collection, Hashable
+from typing import Any, NamedTuple
 
 import torch
-from torch import nn
-from torch.nn import functional as F
+from torch import Tensor, nn
 
-from emb2emb_fast.latent.networks import SIGMOIDS, eval_view, unwrap
+from emb2emb_fast.latent.networks import AsInEvalMode, Ending, Network, Reader, eval_view, input_dtype
+from emb2emb_fast.latent.rules import ROWS, Misfit, Rules, Traced, Untraceable, require
+from emb2emb_fast.ops.layers import MAX_LAYERS, Activation, Graph, evaluate
 
-Chain = tuple[tuple[nn.Linear, float], ...]  # each Linear, and the slope of the activation after it
-
-_LAYERS = (nn.Linear, nn.ReLU, nn.LeakyReLU, nn.Dropout, nn.Sigmoid)
-_HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
-_DROPOUTS = (F.dropout, F.alpha_dropout)
-_PLAIN_VALUES = (bool, int, float, str, type(None))
-
-
-class _NotAChain(Exception):
-    pass
+_GLOBAL_HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
+_DESCRIPTIONS = frozenset(("get", "size", "dim", "ndimension", "len", "numel", "is_floating_point", "is_contiguous"))
+_COPIES = frozenset(("contiguous", "clone", "to", "float", "type", "type_as"))
+_RESHAPES = frozenset(("view", "reshape", "squeeze", "unsqueeze", "flatten"))
+_SELECTIONS = frozenset(("getitem", "select", "narrow"))
+_IN_PLACE = {"iadd": "add", "isub": "sub", "imul": "mul", "itruediv": "div", "idiv": "div"}
 
 
-def _require(condition: object) -> None:
-    if not condition:
-        raise _NotAChain
+class Trace(NamedTuple):
+    graph: Graph
+    ending: Ending | None  # the last step, if it was left out
 
+    @property
+    def structure(self) -> Hashable:
+        """All but the values of the weights."""
+        return self.ending, *(tuple(p for p in layer if not isinstance(p, Tensor)) for layer in self.graph.layers)
 
-class _Probe:
-    """Stands in for a batch, and records the layers that it has passed."""
-
-    def __init__(self, linears: dict[int, nn.Linear], chain: Chain = (), ended: str = "") -> None:
-        self.linears, self.chain = linears, chain
-        self.ended = ended  # by "squeeze" or "sigmoid", after which no layer may come
-
-    @classmethod
-    def __torch_function__(cls, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> "_Probe":
-        probe, *rest = args
-        _require(isinstance(probe, cls))
-        name = "sigmoid" if func in SIGMOIDS else "dropout" if func in _DROPOUTS else func.__name__
-        return getattr(probe, name)(*rest, **kwargs or {})
-
-    def _next(self, chain: Chain, ended: str = "", inplace: bool = False) -> "_Probe":
-        if inplace:
-            self.chain = chain
-        return self if inplace else _Probe(self.linears, chain, ended)
-
-    def linear(self, weight: torch.Tensor, bias: torch.Tensor | None = None) -> "_Probe":
-        layer = self.linears[id(weight)]
-        _require(not self.ended and bias is layer.bias)
-        return self._next((*self.chain, (layer, 1.0)))
-
-    def leaky_relu(self, negative_slope: float = 0.01, inplace: bool = False) -> "_Probe":
-        _require(not self.ended and negative_slope >= 0)
-        layer, slope = self.chain[-1]
-        return self._next((*self.chain[:-1], (layer, slope * negative_slope)), inplace=inplace)
-
-    def relu(self, inplace: bool = False) -> "_Probe":
-        return self.leaky_relu(0.0, inplace)
-
-    def dropout(self, p: float = 0.5, training: bool = True, inplace: bool = False) -> "_Probe":
-        _require(not training or p == 0)
-        return self
-
-    def sigmoid(self) -> "_Probe":
-        _require(self.ended != "sigmoid")
-        return self._next(self.chain, "sigmoid")
-
-    def squeeze(self, dim: int = -1) -> "_Probe":
-        _require(dim in (1, -1))
-        return self._next(self.chain, self.ended or "squeeze")
-
-    def view(self, size: int = -1) -> "_Probe":
-        _require(size == -1 and self.chain[-1][0].out_features == 1)
-        return self.squeeze()
-
-    reshape = view
-
-    def flatten(self, start_dim: int = 0, end_dim: int = -1) -> "_Probe":
-        _require(end_dim == -1 and start_dim in (0, 1))
-        return self if start_dim else self.view()
-
-    def __getitem__(self, index: object) -> "_Probe":
-        _require(index in ((slice(None), 0), (Ellipsis, 0)))
-        return self.view()
+    @property
+    def gives_logits(self) -> bool:
+        """Whether it is plain that the outputs are no probabilities."""
+        return not any(isinstance(layer, Activation) and layer.function == "sigmoid" for layer in self.graph.layers)
 
 
 def is_altered(module: nn.Module) -> bool:
@@ -95,31 +44,128 @@ def is_altered(module: nn.Module) -> bool:
     return bool(hooked) or "forward" in module.__dict__
 
 
-def fingerprint(network: object) -> list[object]:
-    """Everything but the weights that a trace depends on. While this is equal, the trace holds."""
-    if not isinstance(network, nn.Module):
-        return []
-    parts: list[object] = [any(getattr(nn.modules.module, f"_global{hooks}") for hooks in _HOOKS)]
-    for _, module in network.named_modules(remove_duplicate=False):
-        parts += module, type(module), is_altered(module)
-        if type(module) is not nn.Linear:
-            parts += [
-                value for name, value in vars(module).items() if isinstance(value, _PLAIN_VALUES) and name != "training"
-            ]
-    return parts
-
-
-def trace(network: object) -> Chain | None:
-    """The network's layers as in eval mode, less a trailing sigmoid, or None if it is anything more."""
-    if not isinstance(network, nn.Module) or fingerprint(network)[0]:
-        return None
-    network = unwrap(network)
-    for module in network.modules():
-        if is_altered(module) or (isinstance(module, _LAYERS) and type(module) not in _LAYERS):
-            return None
-    linears = {id(module.weight): module for module in network.modules() if isinstance(module, nn.Linear)}
+def trace(network: Network, z: Tensor, undone: Collection[Ending]) -> Trace:
+    """The network's layers as in eval mode, for inputs like z [B, d], less a last step that is among `undone`."""
+    require(not any(getattr(nn.modules.module, f"_global{hooks}") for hooks in _GLOBAL_HOOKS), "runs under hooks")
+    if isinstance(network, nn.Module):
+        network = eval_view(network, _refuse_the_opaque)
+    stand_in = z.new_zeros((ROWS, z.shape[1]), dtype=input_dtype(network, z.dtype))
+    recorder = _Recorder(stand_in)
     try:
-        chain: Chain = eval_view(network)(_Probe(linears)).chain
-    except Exception:  # whatever the stand-in cannot do, autograd will
-        return None
-    return chain if chain and chain[-1][1] == 1 else None
+        with recorder:
+            output = network(stand_in)
+    except (Untraceable, Misfit):
+        raise
+    except Exception as error:  # if the fault is the network's, the reference will report it
+        raise Untraceable(f"raises {type(error).__name__} while it is traced") from error
+    return recorder.finish(output, undone)
+
+
+def agrees(found: Trace, reader: Reader, sample: Tensor) -> bool:
+    """Whether the layers give the real network's outputs and gradients on some rows [n, d]."""
+    eps = max(torch.finfo(tensor.dtype).eps for tensor in (sample, *found.graph.constants))
+    x = sample.to(torch.promote_types(input_dtype(reader.network, sample.dtype), torch.float32)).requires_grad_()
+    real = reader.read(x)
+    with AsInEvalMode():
+        ours = evaluate(found.graph.layers, x)
+    if real.shape != ours.shape or reader.ending != found.ending:
+        return False
+    if found.ending == "softmax":
+        real, ours = real.log_softmax(1), ours.log_softmax(1)
+    pairs = [(real, ours)]
+    if real.requires_grad:
+        upstream = torch.arange(real.numel(), device=x.device).view(real.shape).cos()
+        gradients = [torch.autograd.grad((y * upstream).sum(), x, materialize_grads=True)[0] for y in (real, ours)]
+        pairs.append((gradients[0], gradients[1]))
+    # A unit at its kink can change one row's gradient, so the median row decides.
+    errors = (((a - b).norm(dim=1) - (1e-3 + 30 * eps) * b.norm(dim=1).mean()).median() for a, b in pairs)
+    return not any(error > 0 for error in errors)
+
+
+def _refuse_the_opaque(module: nn.Module) -> None:
+    if isinstance(module, torch.jit.ScriptModule):
+        raise Untraceable("holds TorchScript")
+    if is_altered(module):
+        raise Untraceable(f"has a hook or a replaced forward on a {type(module).__name__}")
+
+
+class _Recorder(AsInEvalMode):
+    def __init__(self, stand_in: Tensor) -> None:
+        super().__init__()
+        self._like, self._rules = stand_in, Rules(stand_in)
+        # Each stand-in is kept, so that no other tensor takes its id.
+        self._traced = {id(stand_in): (stand_in, Traced(0, tuple(stand_in.shape)))}
+
+    def call(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if not self._holds_traced((*args, *kwargs.values())):
+            return function(*args, **kwargs)
+        full_name = function.__name__
+        name = full_name.strip("_")
+        if name in _DESCRIPTIONS:
+            description = function(*args, **kwargs)
+            require(not isinstance(description, Tensor), "takes .T or .data of a result")
+            return description
+        if name in _COPIES or name in _RESHAPES or name in _SELECTIONS:
+            return self._rearrange(name, function, args, kwargs)
+        in_place = kwargs.pop("inplace", False) or name in _IN_PLACE or full_name == f"{name}_"
+        rule = getattr(self._rules, _IN_PLACE.get(name, name), None)
+        if rule is None:
+            raise Untraceable(f"calls {name}, which is not fused")
+        try:
+            result = rule(*map(self._operand, args), **{key: self._operand(value) for key, value in kwargs.items()})
+        except TypeError as error:
+            raise Untraceable(f"calls {name} with arguments that are not fused") from error
+        return self._note(args[0] if in_place else self._like.new_zeros(result.shape), result)
+
+    def finish(self, output: object, undone: Collection[Ending]) -> Trace:
+        result, graph = self._operand(output), self._rules.graph
+        if not isinstance(result, Traced) or len(result.shape) > 2:
+            raise Untraceable("returns something that cannot be followed back to its input")
+        value, last = result.value, graph.maker(result.value)
+        ending: Ending | None = None
+        if result.pending:
+            require(result.pending != "length" and "softmax" in undone, f"ends in a {result.pending}")
+            ending = "softmax"
+        elif isinstance(last, Activation) and last.function == "sigmoid" and "sigmoid" in undone:
+            value, ending = last.source, "sigmoid"
+        layers = graph.finish(value)
+        require(layers and self._rules.constants, "has no weights")
+        require(len(layers) < MAX_LAYERS, f"has {MAX_LAYERS} layers or more")
+        return Trace(Graph(layers, tuple(self._rules.constants)), ending)
+
+    def _holds_traced(self, values: Collection[object]) -> bool:
+        for value in values:
+            if id(value) in self._traced or (isinstance(value, (list, tuple)) and self._holds_traced(value)):
+                return True
+        return False
+
+    def _operand(self, value: object) -> Any:
+        entry = self._traced.get(id(value))
+        return value if entry is None else entry[1]
+
+    def _note(self, stand_in: Tensor, traced: Traced) -> Tensor:
+        self._traced[id(stand_in)] = stand_in, traced
+        return stand_in
+
+    def _rearrange(self, name: str, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """A function that only moves numbers about is run, to see where they go."""
+        traced = self._operand(args[0])
+        if not isinstance(traced, Traced):  # as in weight.to(x)
+            return function(*args, **kwargs)
+        width = math.prod(traced.shape[1:])
+        if name in _SELECTIONS:
+            require(not self._holds_traced(args[1:]), "indexes by one of its own results")
+            places = function(torch.arange(ROWS * width, device="cpu").view(traced.shape), *args[1:], **kwargs)
+            result = self._like.new_zeros(places.shape)
+        else:
+            result = function(*args, **kwargs)
+            require(result.dtype in (self._like.dtype, torch.float32), f"converts to {result.dtype}")
+        shape = tuple(result.shape)
+        require(shape[:1] == (ROWS,) and math.prod(shape[1:-1]) == 1, f"makes the shape {list(shape)} from 3 rows")
+        if name in _SELECTIONS:
+            columns, *others = places.reshape(ROWS, -1).tolist()
+            alike = all(other == [c + row * width for c in columns] for row, other in enumerate(others, 1))
+            require(alike and columns, "mixes its rows")
+            if columns != list(range(width)):
+                return self._note(result, self._rules.columns(traced, columns, shape))
+        return self._note(result, traced._replace(shape=shape))

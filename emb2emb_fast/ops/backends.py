@@ -113,7 +113,7 @@ def choose(
     forced, present = _forced.backend, [tensor for tensor in tensors if tensor is not None]
     if forced == "reference":
         return forced
-    obstacle = obstacle or _obstacle(present)
+    obstacle = obstacle or obstacle_among(present)
     device = present[0].device if present else torch.device("cpu")
     if forced is not None and forced != "gpu":
         if obstacle is None and device.type != _DEVICES[forced]:
@@ -134,7 +134,7 @@ def choose(
     return usable[0] if obstacle is None and usable and uses_gpu_kernels(device) else "reference"
 
 
-def _obstacle(tensors: Sequence[Tensor]) -> str | None:
+def obstacle_among(tensors: Sequence[Tensor]) -> str | None:
     eager = not torch.compiler.is_compiling()
     if eager and (torch.jit.is_tracing() or torch._C._are_functorch_transforms_active()):
         return "torch.jit and torch.func cannot see inside a kernel"

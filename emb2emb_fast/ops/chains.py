@@ -1,4 +1,4 @@
-"""FGIM's networks as its kernels read them: checked, in float32, and with at least one hidden layer."""
+"""Chains of Linear layers and (leaky) ReLUs, as the kernels that step through a Gram matrix read them."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from emb2emb_fast.ops import layers as typed
 from emb2emb_fast.ops.checks import check_shape
 from emb2emb_fast.ops.native import plain
 
@@ -18,6 +19,21 @@ class Layer(NamedTuple):
     slope: float
 
 
+def as_chain(layers: Sequence[typed.Layer]) -> list[Layer] | None:
+    """None if the layers are anything more."""
+    chain: list[Layer] = []
+    for number, layer in enumerate(layers):
+        if layer.source != number:
+            return None
+        if isinstance(layer, typed.Linear):
+            chain.append(Layer(layer.weight, layer.bias, 1.0))
+        elif chain and isinstance(layer, typed.Activation) and layer.function == "relu" and layer.slope >= 0:
+            chain[-1] = Layer(chain[-1].weight, chain[-1].bias, chain[-1].slope * layer.slope)
+        else:
+            return None
+    return None if chain and chain[-1].slope != 1 else chain
+
+
 def flatten(layers: Sequence[Layer]) -> list[Tensor | None]:
     return [tensor for layer in layers for tensor in (layer.weight, layer.bias)]
 
@@ -27,7 +43,7 @@ def unflatten(tensors: Sequence[Any], slopes: Sequence[float]) -> list[Layer]:
 
 
 def prepare(name: str, layers: Sequence[Layer], dim: int) -> list[Layer]:
-    """A discriminator's two logits become one."""
+    """Checked, in float32, and with at least one hidden layer."""
     chain = []
     for number, (weight, bias, slope) in enumerate(layers):
         check_shape(f"the {name}'s weight {number}", weight, "units", dim)
@@ -37,8 +53,6 @@ def prepare(name: str, layers: Sequence[Layer], dim: int) -> list[Layer]:
     if len(chain) == 1:
         chain.append(Layer(torch.eye(dim, out=chain[0].weight.new_empty(0)), chain[0].weight.new_zeros(dim), 1.0))
     if chain and name == "discriminator":
-        if dim == 2:
-            chain[-1] = Layer(chain[-1].weight.diff(dim=0), chain[-1].bias.diff(), 1.0)
         check_shape("the discriminator's logit", chain[-1].bias, 1)
     return chain
 
@@ -49,10 +63,3 @@ def reach(chain: Sequence[Layer]) -> Tensor:
     for layer in reversed(chain[1:-1]):
         squares = squares @ layer.weight.square()
     return squares.sqrt()
-
-
-def new_results(z: Tensor, dtype: torch.dtype = torch.float32) -> dict[str, Tensor]:
-    """The tensors that a search fills, in the order of FGIMResult."""
-    per_row = {"success": torch.bool, "steps": torch.int64, "weight_index": torch.int64, "confidence": torch.float32}
-    results = {name: z.new_empty(z.shape[0], dtype=own) for name, own in per_row.items()}
-    return {"out": z.new_empty(z.shape, dtype=dtype), **results}

@@ -47,12 +47,15 @@ def padded_size(size: int) -> int:
 
 def pad(tensor: Tensor, *dims: int, value: float = 0.0) -> Tensor:
     """Fill out each of `dims` to a whole number of panels."""
+    panel = backends.kernels().panel
+    if all(tensor.shape[dim] % panel == 0 for dim in dims):
+        return tensor.contiguous()
     amounts = [0] * (2 * tensor.dim())
     for dim in dims:
         amounts[-1 - 2 * (dim % tensor.dim())] = padded_size(tensor.shape[dim]) - tensor.shape[dim]
     if not tensor.numel():  # torch 2.4 cannot pad it
         return tensor.new_empty([size + more for size, more in zip(tensor.shape, amounts[::-2], strict=True)])
-    return (F.pad(tensor, amounts, value=value) if any(amounts) else tensor).contiguous()
+    return F.pad(tensor, amounts, value=value).contiguous()
 
 
 def pack(weight: Tensor) -> Tensor:
@@ -65,17 +68,20 @@ def space_rows(matrix: Tensor) -> Tensor:
     return F.pad(pad(matrix, 0, 1), (0, backends.extension.row_padding))
 
 
-def derived(build: Callable[..., Arguments], sources: Sequence[Tensor | None], *options: Hashable) -> Arguments:
+def derived(
+    build: Callable[..., Arguments], sources: Sequence[Tensor | None], *options: Hashable, anchor: Tensor | None = None
+) -> Arguments:
     """Return `build(sources, *options)`, reusing the last result while the sources hold the same bytes.
 
     Nothing cheaper is safe: an edit through `.data` changes a weight without raising its `_version`.
+    The result lives as long as `anchor`, which is by default the first source.
     """
     distinct = {id(source): source.contiguous() for source in sources if source is not None}
     layout = [
         source if source is None else (list(distinct).index(id(source)), source.shape, source.dtype)
         for source in sources
     ]
-    entries = _derived.setdefault(sources[0], {})
+    entries = _derived.setdefault(sources[0] if anchor is None else anchor, {})
     key = build, backends.kernels().panel, options
     if (entry := entries.get(key)) and entry[0] == layout:
         pairs = [(a.data_ptr(), b.data_ptr(), a.nbytes) for a, b in zip(distinct.values(), entry[1], strict=True)]

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from emb2emb_fast.latent.fgim import FGIM
+from emb2emb_fast.latent.fgim import FGIM, PAPER_WEIGHTS
 from emb2emb_fast.rewriting.aspects import Aim
 from emb2emb_fast.rewriting.style_model import StyleModel
 
@@ -33,7 +33,7 @@ def move(model: StyleModel, z: Tensor, method: str, aims: Sequence[Aim], scale: 
     if method == "fgim" and model.config.wang:
         weights, tolerance = [scale * w for w in _WANG_WEIGHTS], _LOOSE_TOLERANCE if loose else _WANG_TOLERANCE
         return FGIM(model.classifier, 0.9, weights, _WANG_STEPS, _WANG_DECAY, tolerance=tolerance)(z, target)
-    fgim = FGIM(model.classifier, tolerance=_LOOSE_TOLERANCE if loose else _TOLERANCE)
+    fgim = FGIM(model.classifier, weights=PAPER_WEIGHTS, tolerance=_LOOSE_TOLERANCE if loose else _TOLERANCE)
     if method == "fgim":
         # The vector passes the classifier long before its text does, so only the direction is FGIM's.
         return z + scale * F.normalize(fgim(z, target) - z) * torch.linalg.norm(mean_offset, dim=-1, keepdim=True)

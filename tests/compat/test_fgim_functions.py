@@ -3,7 +3,7 @@ from functools import partial
 
 import pytest
 import torch
-from fgim_oracle import by_definition
+from fgim_oracle import Definition
 
 import emb2emb_fast as ef
 from emb2emb_fast import compat
@@ -28,7 +28,8 @@ def callbacks(classifier, t=0.1):
 @pytest.mark.parametrize(("rows", "weights"), [(1, [9]), (7, [0.1, 3, 9])])
 def test_fused_and_wrapped_callbacks_both_follow_the_definition(classifier, context, rows, weights):
     (loss, criterion), z, shapes = callbacks(classifier), torch.randn(rows, 10), set()
-    wanted = torch.stack(by_definition(classifier, z, 0, weights=[0.98 * w for w in weights], decay=0.98)[0]).float()
+    definition = Definition(classifier, z, 0, weights=[0.98 * w for w in weights], decay=0.98)
+    wanted = torch.stack([definition.answer(row)[0] for row in range(rows)]).float()
 
     def wrapped(x):
         shapes.add((*x.shape, x.is_contiguous()))

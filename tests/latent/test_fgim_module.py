@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import torch
-from fgim_oracle import assert_follows, assert_searches_by_definition, by_definition, network
+from fgim_oracle import Definition, assert_follows, assert_searches_by_definition, network
 from torch import nn
 from torch.nn import functional as F
 
@@ -28,11 +28,6 @@ class Users(nn.Module):
         return self.finish(self.last(F.dropout(hidden, 0.5, self.training)))
 
 
-class Doubled(nn.Linear):
-    def forward(self, x):
-        return 2 * super().forward(x)
-
-
 @pytest.fixture
 def z():
     return torch.randn(6, 10)
@@ -45,7 +40,8 @@ def z():
         (lambda logits: logits.squeeze(-1), "cpu"),
         (lambda logits: logits.sigmoid().view(-1), "cpu"),
         (lambda logits: torch.sigmoid(logits[:, 0]), "cpu"),
-        (lambda logits: torch.sigmoid(logits * 1).squeeze(), "reference"),
+        (lambda logits: torch.sigmoid(logits * 1).squeeze(), "cpu"),
+        (lambda logits: torch.sigmoid(logits.clamp(-1e9, 1e9)).squeeze(), "reference"),
     ],
 )
 def test_a_users_module_runs_as_in_eval_mode_and_is_left_as_it_was(z, finish, expected):
@@ -53,30 +49,14 @@ def test_a_users_module_runs_as_in_eval_mode_and_is_left_as_it_was(z, finish, ex
     fgim = ef.FGIM(classifier, threshold=0.999)
     assert fgim.backend_for(z) == expected
     plain = nn.Sequential(classifier.first, nn.ReLU(), classifier.last)
-    assert_follows(fgim.search(z), by_definition(plain, z, 1, threshold=0.999))
+    assert_follows(fgim.search(z), Definition(plain, z, 1, threshold=0.999))
     assert all(module.training for module in classifier.modules())
     assert all(parameter.grad is None for parameter in classifier.parameters())
 
 
-@pytest.mark.parametrize(
-    "build",
-    [
-        lambda: nn.Sequential(nn.Linear(10, 8), nn.Tanh(), nn.Linear(8, 1)),
-        lambda: nn.Sequential(Doubled(10, 8), nn.ReLU(), nn.Linear(8, 1)),
-        lambda: nn.Sequential(nn.ReLU(), nn.Linear(10, 1)),
-        lambda: nn.Sequential(nn.Linear(10, 8), nn.Sigmoid(), nn.Linear(8, 1)),
-        lambda: nn.Sequential(nn.utils.parametrizations.weight_norm(nn.Linear(10, 8)), nn.Dropout(), nn.Linear(8, 1)),
-    ],
-)
-def test_other_networks_take_autograd(z, build):
-    classifier = build()
-    assert ef.FGIM(classifier).backend_for(z) == "reference"
-    assert_searches_by_definition(classifier, z, 0, weights=(1, 10))
-
-
 def test_a_function_and_an_extra_loss(z):
     classifier = network(10, 20, 1)
-    assert_follows(ef.FGIM(lambda x: classifier(x)[:, 0]).search(z), by_definition(classifier, z, 1))
+    assert_follows(ef.FGIM(lambda x: classifier(x)[:, 0]).search(z), Definition(classifier, z, 1))
     assert_searches_by_definition(classifier, z, 1, extra_loss=lambda x, source: 1e-3 * (x - source).square().sum(1))
 
 
@@ -84,9 +64,9 @@ def test_changes_to_the_network_are_noticed(z):
     classifier = Users()
     fgim = ef.FGIM(classifier)
     classifier.leaky, classifier.last = True, nn.Linear(30, 1)
-    assert_follows(fgim.search(z), by_definition(classifier, z, 1))
+    assert_follows(fgim.search(z), Definition(classifier, z, 1))
     hook = classifier.first.register_forward_hook(lambda module, inputs, output: -output)
-    assert_follows(fgim.search(z), by_definition(classifier, z, 1))
+    assert_follows(fgim.search(z), Definition(classifier, z, 1))
     hook.remove()
     assert fgim.backend_for(z) == "cpu"
 
@@ -112,7 +92,7 @@ def test_works_in_any_grad_mode(backend, z, context):
     classifier = network(10, 20, 1)
     with context():
         result = ef.FGIM(classifier, style_weight=0.9).search(z * 1, torch.ones(6))
-    assert_follows(result, by_definition(classifier, z, 1, style_weight=0.9))
+    assert_follows(result, Definition(classifier, z, 1, style_weight=0.9))
 
 
 def test_the_result_is_a_new_tensor_even_when_nothing_moves(backend, z):

@@ -26,8 +26,8 @@ def test_a_forced_back_end_that_cannot_serve_raises():
     with ef.use_backend("cpu"):
         with pytest.raises(ef.BackendError, match="float64"):
             ef.cosine_loss(*torch.ones(2, 3, 4).double())
-        with pytest.raises(ef.BackendError, match="not a plain chain"):
-            ef.FGIM(lambda x: x.sum(1))(torch.ones(1, 4))
+        with pytest.raises(ef.BackendError, match="calls cos"):
+            ef.FGIM(lambda x: x.cos().sum(1))(torch.ones(1, 4))
 
 
 @pytest.mark.parametrize(("arguments", "error"), [(("cpu", "mmx"), ef.BackendError), (("abacus",), ef.InputError)])

@@ -52,10 +52,10 @@ def test_each_variant_of_the_offset_layer(triton_backend, monkeypatch, variant):
         assert_matches(offset_layer, reference_layer, torch.randn(70, 140), *parameters)
 
 
-def test_a_target_out_of_range_that_the_host_cannot_see_moves_nothing(either):
+def test_a_target_out_of_range_that_the_host_cannot_see_moves_nothing(either, monkeypatch):
     z, target = torch.randn(2, 5), torch.tensor([[1.0], [1.5]]).double()
-    layer = [torch.randn(1, 5), None], [1.0], 1
-    moved, success, *_ = torch.ops.emb2emb_fast.fgim(either, z, target, z, *layer, [1.0], 30, 1.0, 0.1, 1.0, 0.0)
+    monkeypatch.setattr("emb2emb_fast.latent.targets._readable", lambda values, may_wait: None)
+    moved, success, *_ = ef.FGIM(network(5, 1)).search(z, target)
     assert success.tolist() == [True, False]
     assert torch.equal(moved[1], z[1])
 

@@ -5,7 +5,9 @@ import torch
 from fgim_oracle import network
 
 import emb2emb_fast as ef
-from emb2emb_fast.ops import beam_search, cosine_loss, fgim, greedy_decode, lstm_read, offset_layer  # noqa: F401
+from emb2emb_fast.ops import beam_search, cosine_loss, greedy_decode, lstm_read, offset_layer  # noqa: F401
+
+SEARCH = ef.FGIM(network(4, 7, 1), weights=(1,), style_weight=0.5)
 
 
 def samples():
@@ -25,21 +27,7 @@ def samples():
         "cosine_loss_backward": (upstream, torch.rand(3, 3), [True, False], *pair),
         "offset_layer": layer,
         "offset_layer_backward": (*pair, [False, True, True, True, True], *(tensor.detach() for tensor in layer)),
-        "fgim": (
-            "cpu",
-            floats(2, 4),
-            target,
-            floats(2, 4),
-            [floats(7, 4), None, floats(1, 7), floats(1)],
-            [0.0, 1.0],
-            2,
-            [1.0],
-            5,
-            1.0,
-            0.1,
-            0.5,
-            0.0,
-        ),
+        "fgim": (SEARCH._key, floats(2, 4), "", None, target, floats(2, 4), "", [], [floats(7, 4)]),
         "greedy_decode": ("cpu", decoder, state, 1, 2, 4),
         "beam_search": (decoder, state, [ids, lengths, lengths, torch.arange(3, 6)], 1, 3, 2, 2, -50.0),
         "lstm_pool": ("cpu", lstm, ids, lengths, True),
@@ -66,7 +54,7 @@ def test_opcheck_on_triton(triton_backend, name):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("name", ["fgim", "greedy_decode", "lstm_pool"])
+@pytest.mark.parametrize("name", ["greedy_decode", "lstm_pool"])
 def test_opcheck_on_cuda(cuda_backend, name):
     with cuda_backend:
         arguments = samples()[name]

@@ -1,4 +1,4 @@
-"""FGIM as defined in docs/fgim.md, through autograd, for any networks on any device."""
+"""FGIM's problem and its answer, as every back end takes and gives them. docs/fgim.md defines the search."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -7,14 +7,16 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from emb2emb_fast.ops.checks import check_shape
 from emb2emb_fast.ops.reference.cosine_loss import cosine_loss
+from emb2emb_fast.ops.reference.fgim_goal import Goal
+from emb2emb_fast.ops.reference.fgim_region import Region
 
-Network = Callable[[Tensor], Tensor]
+# From points [n, d], and the numbers [n] of their rows in the batch.
+RowFunction = Callable[[Tensor, Tensor], Tensor]
 
 
 class Settings(NamedTuple):
-    weights: tuple[float, ...]
+    weights: tuple[float, ...]  # none, for the search for the nearest point
     max_steps: int
     decay: float
     tolerance: float
@@ -22,9 +24,33 @@ class Settings(NamedTuple):
     adversarial_weight: float
 
 
-class FGIMResult(NamedTuple):
-    """For each row: where it ended, whether that meets the target, the steps and weight it took, and 1 - gap."""
+class Problem(NamedTuple):
+    z: Tensor  # [B, d]
+    source: Tensor  # [B, d]
+    goal: Goal
+    region: Region
+    settings: Settings
 
+    def take(self, rows: Tensor) -> "Problem":
+        return Problem(self.z[rows], self.source[rows], self.goal.take(rows), self.region.take(rows), self.settings)
+
+
+class Networks(NamedTuple):
+    classifier: RowFunction  # gives outputs [n, A]
+    discriminator: RowFunction | None = None  # gives logits [n]
+    extra_loss: Callable[[Tensor, Tensor], Tensor] | None = None  # from points and their sources to [n]
+
+
+class Found(NamedTuple):
+    out: Tensor  # [B, d]; the others are [B]
+    success: Tensor
+    steps: Tensor
+    weight_index: Tensor
+    confidence: Tensor
+    distance: Tensor
+
+
+class _Columns(NamedTuple):
     z: Tensor
     success: Tensor
     steps: Tensor
@@ -32,71 +58,51 @@ class FGIMResult(NamedTuple):
     confidence: Tensor
 
 
-def residuals(logits: Tensor, target: Tensor) -> Tensor:
-    """sigmoid(logits) - target without cancellation, in the target's dtype; 0 for a free aspect."""
-    logits = logits.detach().to(target.dtype)
-    return ((1 - target) * logits.sigmoid() - target * (-logits).sigmoid()).masked_fill(target.isnan(), 0)
+class FGIMResult(_Columns):
+    """For each row: where it ended, whether that meets the target, the steps and weight it took, and 1 - gap.
+
+    It unpacks into those five. `distance` is the length of each row's move, in FGIM's `norm`.
+    """
+
+    distance: Tensor
 
 
-def gaps(logits: Tensor, target: Tensor) -> Tensor:
-    return residuals(logits, target).abs().amax(1)
+def new_found(z: Tensor) -> Found:
+    """Room for a kernel's answer, in float32."""
+    dtypes = torch.bool, torch.int64, torch.int64, torch.float32, torch.float32
+    return Found(z.new_empty(z.shape, dtype=torch.float32), *(z.new_empty(z.shape[0], dtype=dtype) for dtype in dtypes))
 
 
-def fgim(
-    z: Tensor,
-    target: Tensor,
-    source: Tensor,
-    settings: Settings,
-    classifier: Network,
-    discriminator: Network | None = None,
-    extra_loss: Callable[[Tensor, Tensor], Tensor] | None = None,
-) -> FGIMResult:
-    """`classifier` gives logits [B, A] to match `target`, and `discriminator` gives logits [B]."""
-    wide = torch.promote_types(z.dtype, torch.float32)
+def unmoved(problem: Problem) -> tuple[Found, Tensor]:
+    """The answer before any search, less its distance, and the numbers of the rows that can be searched."""
+    z, region = problem.z, problem.region
+    wide = z.to(torch.promote_types(z.dtype, torch.float32))
+    admitted = region.admits(wide)
+    out = z.clone() if region.lower is None else region.boxed(wide).to(z.dtype).where(admitted[:, None], z)
+    steps = torch.full_like(admitted, problem.settings.max_steps, dtype=torch.int64)
+    confidence = wide.new_full((len(z),), torch.nan)
+    found = Found(out, torch.zeros_like(admitted), steps, torch.zeros_like(steps), confidence, confidence)
+    return found, admitted.nonzero()[:, 0]
 
-    def look(x: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
-        """The gap and the loss's gradient at `x`, rounded as the caller would receive it."""
-        x = x.to(z.dtype).to(wide).detach().requires_grad_()
-        logits = classifier(x)
-        residual = residuals(logits, target[rows])
-        # The BCE's gradient at the logits is the residual.
-        loss = settings.style_weight * (logits * residual.to(logits.dtype)).sum(1)
-        if settings.style_weight != 1:
-            loss = loss + (1 - settings.style_weight) * cosine_loss(x, source[rows].to(wide))
-        if discriminator is not None:
-            loss = loss + settings.adversarial_weight * F.softplus(-discriminator(x))
-        if extra_loss is not None:
-            extra = extra_loss(x, source[rows].to(wide))
-            check_shape("extra_loss's result, one value a row,", extra, len(x))
-            loss = loss + extra
-        gap = residual.abs().amax(1).masked_fill(~x.isfinite().all(1), torch.nan)
-        return gap, torch.autograd.grad(loss.sum(), x)[0]
 
-    out, least = z.clone(), target.new_full((len(z),), torch.nan)
-    success, moved = torch.zeros(2, len(z), dtype=torch.bool, device=z.device).unbind()
-    steps = torch.full((len(z),), settings.max_steps, device=z.device)
-    weight_index = torch.zeros_like(steps)
-    finite = z.isfinite().all(1).nonzero()[:, 0]
-    if len(finite):
-        least[finite], first_gradient = look(z[finite], finite)
-        success = least < settings.tolerance
-        steps[success] = 0
+def with_distance(found: Found, problem: Problem) -> Found:
+    move = found.out.to(found.confidence.dtype) - problem.z
+    return found._replace(distance=problem.region.norm(move).nan_to_num(0, torch.inf))
 
-    for k, weight in enumerate(settings.weights):
-        left = ~success[finite]
-        if not left.any():
-            break
-        rows, x, gradient = finite[left], z[finite[left]].to(wide), first_gradient[left]
-        for step in range(1, settings.max_steps + 1):
-            x = x - weight * settings.decay ** (step - 1) * gradient
-            gap, gradient = look(x, rows)
-            keep = done = gap < settings.tolerance
-            if step == settings.max_steps:
-                keep = done | (~gap.isnan() & (~moved[rows] | (gap < least[rows])))
-            kept = rows[keep]
-            out[kept], least[kept], success[kept] = x[keep].to(z.dtype), gap[keep], done[keep]
-            steps[kept], weight_index[kept], moved[kept] = step, k, True
-            rows, x, gradient = rows[~done], x[~done], gradient[~done]
-            if not len(rows):
-                break
-    return FGIMResult(out, success, steps, weight_index, (1 - least).to(wide))
+
+def as_leaf(x: Tensor, dtype: torch.dtype) -> Tensor:
+    """x as the caller would receive it in `dtype`, ready for a gradient."""
+    return (x if x.dtype == dtype else x.to(dtype).to(x.dtype)).detach().requires_grad_()
+
+
+def side_loss(x: Tensor, rows: Tensor, problem: Problem, networks: Networks) -> Tensor | None:
+    """The sum of every term but the classifier's, if there is one."""
+    settings, terms = problem.settings, []
+    if settings.style_weight != 1:
+        terms.append((1 - settings.style_weight) * cosine_loss(x, problem.source[rows].to(x.dtype)))
+    if networks.discriminator is not None:
+        terms.append(settings.adversarial_weight * F.softplus(-networks.discriminator(x, rows)))
+    if networks.extra_loss is not None:
+        terms.append(networks.extra_loss(x, problem.source[rows].to(x.dtype)))
+    terms = [term.sum() for term in terms if term.requires_grad]
+    return sum(terms[1:], terms[0]) if terms else None
