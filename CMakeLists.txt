@@ -1,6 +1,10 @@
 cmake_minimum_required(VERSION 3.18)
 project(emb2emb_fast LANGUAGES CXX)
 
+if(MSVC)
+  message(FATAL_ERROR "The kernels use the vector types of GCC and Clang, which MSVC lacks. PyTorch will serve.")
+endif()
+
 option(EMB2EMB_CUDA "Also define the module of CUDA kernels, which needs nvcc 12 or newer" OFF)
 option(EMB2EMB_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 
@@ -51,9 +55,13 @@ endif()
 
 if(EMB2EMB_CUDA)
   enable_language(CUDA)
-  pybind11_add_module(_cuda NO_EXTRAS
-    csrc/cuda/bindings.cu csrc/cuda/fgim.cu csrc/cuda/greedy_decode.cu csrc/cuda/lstm_pool.cu)
+  # The last one also gets PTX, for later GPUs. A driver older than the toolkit cannot read PTX.
+  set(architectures 80-real 90)
+  if(CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 12.8)
+    set(architectures 80-real 90-real 100-real 120)
+  endif()
+  pybind11_add_module(_cuda NO_EXTRAS csrc/cuda/bindings.cu csrc/cuda/fgim.cu)
   set_target_properties(_cuda PROPERTIES
-    CUDA_STANDARD 20 CUDA_ARCHITECTURES "80-real;90" CUDA_RUNTIME_LIBRARY Static CUDA_VISIBILITY_PRESET hidden
+    CUDA_STANDARD 20 CUDA_ARCHITECTURES "${architectures}" CUDA_RUNTIME_LIBRARY Static CUDA_VISIBILITY_PRESET hidden
     COMPILE_OPTIONS -lineinfo LINK_OPTIONS "LINKER:--exclude-libs,ALL")
 endif()

@@ -36,7 +36,7 @@ class CMakeBuild(build_ext):
                 subprocess.run(["cmake", "--build", folder, "--target", target], check=True)
             except (OSError, subprocess.CalledProcessError) as error:
                 # Each module is optional, so with no compiler, or too old a one, the install goes on without it.
-                raise CompileError(f"no usable C++20 toolchain for {target}: {error}") from error
+                raise CompileError(f"cannot build {target}, which needs GCC or Clang with C++20: {error}") from error
 
 
 setup(

@@ -34,7 +34,7 @@ def pytest_generate_tests(metafunc):
 
 @pytest.fixture
 def backend(request):
-    if request.param in ("cuda", "triton"):
+    if request.param in ("cuda", "triton", "torch", "graph"):
         context = request.getfixturevalue(f"{request.param}_backend")
     elif request.param == "reference":
         context = ef.use_backend("reference")

@@ -41,49 +41,6 @@ FgimArgs read_fgim(Fields& f) {
   return args;
 }
 
-Cell read_cell(Fields& f) {
-  return {
-      .width = f["width"],
-      .vocabulary = f["vocabulary"],
-      .table = f["table"],
-      .recurrent = f["recurrent"],
-  };
-}
-
-PoolArgs read_pool(Fields& f) {
-  return {
-      .cell = read_cell(f),
-      .rows = f["rows"],
-      .length = f["length"],
-      .tokens = f["tokens"],
-      .lengths = f["lengths"],
-      .order = f["order"],
-      .total = f["total"],
-      .pooled = f["pooled"],
-  };
-}
-
-GreedyArgs read_greedy(Fields& f) {
-  return {
-      .cell = read_cell(f),
-      .features = f["features"],
-      .rows = f["rows"],
-      .start_token = f["start_token"],
-      .end_token = f["end_token"],
-      .max_tokens = f["max_tokens"],
-      .projection = f.optional("projection"),
-      .output = f["output"],
-      .bias = f["bias"],
-      .hidden = f["hidden"],
-      .memory = f["memory"],
-      .gate_term = f.optional("gate_term"),
-      .feature_term = f.optional("feature_term"),
-      .taken = f["taken"],
-      .tokens = f["tokens"],
-      .lengths = f["lengths"],
-  };
-}
-
 template <class Args>
 auto function(cudaError_t (*kernel)(const Args&, const Launch&), Args (*read)(Fields&)) {
   return [=](int device, std::uintptr_t stream, int blocks, int threads, const py::kwargs& arguments) {
@@ -95,10 +52,6 @@ auto function(cudaError_t (*kernel)(const Args&, const Launch&), Args (*read)(Fi
 
 }  // namespace
 
-PYBIND11_MODULE(_cuda, exported) {
-  exported.def("fgim", function(fgim, read_fgim));
-  exported.def("lstm_pool", function(lstm_pool, read_pool));
-  exported.def("greedy_decode", function(greedy_decode, read_greedy));
-}
+PYBIND11_MODULE(_cuda, exported) { exported.def("fgim", function(fgim, read_fgim)); }
 
 }  // namespace emb2emb::cuda

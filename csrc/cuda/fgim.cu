@@ -6,7 +6,7 @@ namespace emb2emb::cuda {
 namespace {
 
 constexpr float kRoundingSlack = 1e-6f;  // as in cpu/fgim_row.h
-constexpr double kCosineEps = 1e-8;
+constexpr float kCosineEps = 1e-8f;
 
 // sigmoid(logit) - target, without cancellation when both are near one.
 __device__ __forceinline__ float residual(float logit, double target) {
@@ -140,9 +140,10 @@ class Search {
     };
     if (args_.style_weight == 1) return for_each(joint_, [&](int i) { y_[i] += pulled(i), p_[i] += u(i); });
 
-    const double norm = sqrt(point_.square), floor = fmax(norm, kCosineEps);
-    const double scale = rate * (1 - args_.style_weight) / (floor * fmax(sqrt(source_square_), kCosineEps));
-    const float keep = float(1 - (norm > 0 ? scale * point_.dot / (floor * norm) : 0)), toward = float(scale);
+    // Roots and quotients are in float32: most GPUs take 64 times as long over float64.
+    const float norm = sqrtf(float(point_.square)), floor = fmaxf(norm, kCosineEps);
+    const float toward = float(rate * (1 - args_.style_weight)) / floor / fmaxf(sqrtf(source_square_), kCosineEps);
+    const float keep = 1 - (norm > 0 ? toward * (float(point_.dot) / floor) / norm : 0);
     float sums[2];
     sum_each(joint_, sums, partials_, [&](int i, float* sum) {
       const float of_source = args_.y_source[row_ * joint_ + i], before = keep * y_[i] + toward * of_source;
@@ -178,7 +179,7 @@ class Search {
   ReluNetwork classifier_, discriminator_;
 
   int64_t row_ = 0;
-  double source_square_ = 0;
+  float source_square_ = 0;
   Point start_{}, point_{};
   Outcome best_{};
 };

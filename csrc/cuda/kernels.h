@@ -9,7 +9,6 @@
 namespace emb2emb::cuda {
 
 constexpr int kMaxWeights = 100;
-constexpr int kSlots = 8;  // rows that one block takes through an LSTM together
 
 struct Launch {
   int device, blocks, threads;
@@ -35,30 +34,6 @@ struct FgimArgs {
   double weights[kMaxWeights];
 };
 
-struct Cell {
-  int width, vocabulary;
-  const float *table, *recurrent;  // [V, 4H] with the biases, and [H, 4H]
-};
-
-struct PoolArgs {
-  Cell cell;
-  int rows, length;
-  const int64_t *tokens, *lengths, *order;  // `order` lists the rows by length
-  bool total;
-  float* pooled;  // [rows, H], zero on entry
-};
-
-struct GreedyArgs {
-  Cell cell;
-  int features, rows, start_token, end_token, max_tokens;
-  const float *projection, *output, *bias;  // [H, E] or null, [E, V], [V]
-  const float *hidden, *memory, *gate_term, *feature_term;
-  int* taken;                 // how many rows have been handed out; zero on entry
-  int64_t *tokens, *lengths;  // zero on entry
-};
-
 cudaError_t fgim(const FgimArgs&, const Launch&);
-cudaError_t lstm_pool(const PoolArgs&, const Launch&);
-cudaError_t greedy_decode(const GreedyArgs&, const Launch&);
 
 }  // namespace emb2emb::cuda

@@ -1,6 +1,5 @@
 """The denoising BiLSTM autoencoder, in the paper's form and in one that learns faster."""
 
-import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -14,6 +13,7 @@ from emb2emb_fast.autoencoders.tokens import TokenAutoencoder
 from emb2emb_fast.ops.beam_search import beam_search
 from emb2emb_fast.ops.greedy_decode import greedy_decode
 from emb2emb_fast.ops.lstm_read import lstm_pool
+from emb2emb_fast.ops.portable import lstm as portable
 from emb2emb_fast.ops.reference import lstm as reference
 from emb2emb_fast.ops.reference.beam_search import Blanks
 from emb2emb_fast.ops.reference.lstm import DecoderState, DecoderWeights, LSTMWeights
@@ -151,11 +151,7 @@ class LSTMAutoencoder(TokenAutoencoder):
             inputs = torch.cat([inputs, pooled[:, None].expand(-1, inputs.shape[1], -1)], 2)
             weight = torch.cat([weight, self.from_latent.weight[2 * size : 6 * size]], 1)
             bias = bias + self.from_latent.bias[2 * size : 6 * size]
-        start = [part[None].to(inputs.dtype).contiguous() for part in (state.hidden, state.memory)]
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "RNN module weights")  # joined anew each step, they cannot be packed
-            parameters = [weight, lstm.weight_hh, bias, lstm.bias_hh]
-            return torch.lstm(inputs, start, parameters, True, 1, 0.0, torch.is_grad_enabled(), False, True)[0]
+        return portable.run(inputs, (state.hidden, state.memory), [weight, lstm.weight_hh, bias, lstm.bias_hh])
 
     def _directions(self, tokens: Tensor, lengths: Tensor) -> list[tuple[nn.LSTM, Tensor]]:
         backwards = lengths[:, None] - 1 - torch.arange(tokens.shape[1], device=tokens.device)

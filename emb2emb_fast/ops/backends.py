@@ -3,33 +3,49 @@
 import os
 import threading
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
 
 from emb2emb_fast.errors import BackendError, InputError
+from emb2emb_fast.ops import verdicts
+from emb2emb_fast.ops.catalogue import BACKEND_OF, FLOOR, GPU_KERNELS, TAKE_THE_FLOOR_FOR_CUDA
+from emb2emb_fast.ops.supervisor import cause
+
+_Result = TypeVar("_Result")
+
+_MISSING = {
+    "cpu": "emb2emb_fast was installed without its C++ kernels, which need GCC or Clang with C++20",
+    "cuda": "emb2emb_fast was installed without its cuda kernels, which need nvcc 12 or newer on the PATH",
+    "triton": "the triton back end needs the 'triton' extra",
+}
+# Why each module that was built does not load, by back end.
+load_failures: dict[str, str] = {}
 
 
-def _built(name: str) -> Any:
+def _built(backend: str, name: str) -> Any:
     try:
         return import_module(f"emb2emb_fast.{name}")
     except ModuleNotFoundError:
         return None
+    except ImportError as error:
+        load_failures[backend] = _MISSING[backend] = f"emb2emb_fast cannot load its {backend} kernels: {error}"
+        return None
 
 
-extension, cuda_extension = _built("_C"), _built("_cuda")
+extension, cuda_extension = _built("cpu", "_C"), _built("cuda", "_cuda")
 
-_BACKENDS = ("cpu", "cuda", "triton", "gpu", "reference")
+_BACKENDS = ("cpu", "cuda", "triton", "gpu", FLOOR, "reference")
 _KERNEL_DTYPES = (torch.float32, torch.bfloat16, torch.float16)
 _KERNELS: dict[str, Any] = {kernels.name: kernels for kernels in extension.available()} if extension else {}
 _DEFAULT_SET = os.environ.get("EMB2EMB_INSTRUCTION_SET") or next(iter(_KERNELS), "")
-# No GPU kernel has run on a GPU yet, so none is used unasked.
-_GPU_BY_DEFAULT = os.environ.get("EMB2EMB_GPU_KERNELS") == "1"
+# "0" turns the GPU kernels and their self-check off, and "1" takes the kernels unchecked.
+_GPU_SETTING = os.environ.get("EMB2EMB_GPU_KERNELS", "")
 # The kind of device whose tensors each installed back end takes.
 _DEVICES = {
     name: device
@@ -40,12 +56,12 @@ _DEVICES = {
     )
     if installed
 }
-_MISSING = {
-    "cpu": "emb2emb_fast was installed without its C++ kernels, which need a C++20 compiler",
-    "cuda": "emb2emb_fast was installed without its cuda kernels, which need nvcc 12 or newer on the PATH",
-    "triton": "the triton back end needs the 'triton' extra",
-}
-_warned = False
+_warned: set[str] = set()
+_failed: set[tuple[str, str]] = set()  # each operation and kernel that has raised in this process
+
+
+class FallbackWarning(RuntimeWarning):
+    """A kernel cannot serve, and slower code takes its place."""
 
 
 class _Forced(threading.local):
@@ -61,7 +77,7 @@ _forced = _Forced()
 
 
 def installed() -> list[str]:
-    return [*_DEVICES, "reference"]
+    return [*_DEVICES, FLOOR, "reference"]
 
 
 def instruction_sets() -> list[str]:
@@ -81,57 +97,141 @@ def kernels() -> Any:
 def use_backend(name: str, instruction_set: str | None = None) -> Iterator[None]:
     """Force a back end in this thread. An operation that it cannot serve raises `BackendError`.
 
-    "gpu" forces nothing: it lets each operation on a GPU take a CUDA or Triton kernel if it has one.
+    Two names never raise. "gpu" lets each operation on a GPU take a kernel without the self-check, and "torch" gives
+    each the PyTorch that a GPU runs where its kernels are off.
     """
     if name not in _BACKENDS:
         raise InputError(f"unknown back end {name!r}; choose from {', '.join(_BACKENDS)}")
     if name in _MISSING and name not in _DEVICES:
         raise BackendError(_MISSING[name])
+    with forcing(name, instruction_set):
+        if name == "cpu":
+            kernels()
+        yield
+
+
+@contextmanager
+def forcing(name: str | None, instruction_set: str | None = None) -> Iterator[None]:
+    """As `use_backend`, where `name` may also be one kernel of the catalogue."""
     before = _forced.backend, _forced.instruction_set
     _forced.backend, _forced.instruction_set = name, instruction_set
     try:
-        if name == "cpu":
-            kernels()
         yield
     finally:
         _forced.backend, _forced.instruction_set = before
 
 
-def uses_gpu_kernels(device: torch.device) -> bool:
-    asked = _GPU_BY_DEFAULT if _forced.backend is None else _forced.backend in ("gpu", "cuda", "triton")
-    return asked and device.type == "cuda" and torch.cuda.get_device_properties(device).major >= 8
-
-
 def choose(
-    operation: str, tensors: Iterable[Tensor | None], obstacle: str | None = None, gpu: Sequence[str] = ()
+    operation: str,
+    tensors: Iterable[Tensor | None],
+    obstacle: str | None = None,
+    gpu: Sequence[str] = (),
+    rows: int | None = None,
 ) -> str:
-    """Name the back end for these tensors.
+    """Name the back end for these tensors: "cpu", "reference" or one of `gpu`.
 
-    `obstacle` is the caller's own reason against any kernel, and `gpu` lists the GPU back ends that have one
-    for this case, best first.
+    `obstacle` is the caller's own reason against any kernel. `gpu` lists the GPU kernels that take this case, the
+    likeliest to be fastest first, and then the floor if there is one. `rows` is by default the first tensor's.
     """
     forced, present = _forced.backend, [tensor for tensor in tensors if tensor is not None]
     if forced == "reference":
         return forced
     obstacle = obstacle or obstacle_among(present)
     device = present[0].device if present else torch.device("cpu")
+    floor = FLOOR if FLOOR in gpu and obstacle is None and device.type in ("cpu", "cuda") else "reference"
+    if forced == FLOOR or (forced == "cuda" and operation in TAKE_THE_FLOOR_FOR_CUDA):
+        return floor
     if forced is not None and forced != "gpu":
-        if obstacle is None and device.type != _DEVICES[forced]:
-            obstacle = f"a tensor is on {device}"
-        if obstacle is None and forced != "cpu" and forced not in gpu:
-            obstacle = "it has no kernel for this operation, these networks or these sizes"
-        if obstacle is None and device.type == "cuda" and not uses_gpu_kernels(device):
-            obstacle = "the GPU is older than sm_80"
-        if obstacle is not None:
-            raise BackendError(f"the {forced} back end cannot run {operation}: {obstacle}")
-        return forced
+        return _forced_kernel(forced, operation, device, obstacle, gpu)
     if obstacle is None and device.type == "cpu":
         if _KERNELS:
             return "cpu"
-        if not torch.compiler.is_compiling():
-            _warn_once()
-    usable = [name for name in gpu if name in _DEVICES]
-    return usable[0] if obstacle is None and usable and uses_gpu_kernels(device) else "reference"
+        _warn_once(f"{_MISSING['cpu']}; using the slower PyTorch reference")
+    if obstacle is not None or device.type != "cuda":
+        return "reference"
+    if rows is None:
+        rows = present[0].shape[0]
+    return _best_kernel(operation, gpu, device, rows) or floor
+
+
+def is_on(operation: str, device: torch.device, size: int = 1) -> bool:
+    """For a fast path that is no operation on tensors, such as the graphed training step."""
+    if device.type != "cuda" or _forced.backend in ("reference", "cpu", FLOOR):
+        return False
+    return _best_kernel(operation, GPU_KERNELS[operation], device, size) is not None
+
+
+def attempt(operation: str, kernel: str, run: Callable[[], _Result], fall_back: Callable[[], _Result]) -> _Result:
+    """`run` a GPU kernel. One that cannot be compiled, loaded or launched is off for the rest of the process."""
+    is_forced = _forced.backend in (kernel, BACKEND_OF[kernel])
+    if is_forced or (operation, kernel) not in _failed:
+        try:
+            return run()
+        except (InputError, torch.cuda.OutOfMemoryError):
+            raise
+        except Exception as error:
+            failure = f"the {kernel} kernel of {operation} failed ({cause(error)})"
+            if is_forced:
+                raise BackendError(failure) from error
+            _failed.add((operation, kernel))
+            _warn_once(f"{failure}; slower code takes its place")
+    return fall_back()
+
+
+def unavailable(kernel: str, index: int) -> str | None:
+    """Why GPU number `index` cannot run this kind of kernel at all."""
+    if torch.version.hip is not None:
+        return "the kernels are for NVIDIA GPUs"
+    if torch.cuda.get_device_properties(index).major < 8:
+        return "the GPU is older than sm_80"
+    backend = BACKEND_OF[kernel]
+    return None if backend == FLOOR or backend in _DEVICES else _MISSING[backend]
+
+
+def _forced_kernel(forced: str, operation: str, device: torch.device, obstacle: str | None, gpu: Sequence[str]) -> str:
+    backend = BACKEND_OF.get(forced, forced)
+    fitting = ["cpu"] if forced == "cpu" else [kernel for kernel in gpu if forced in (kernel, BACKEND_OF[kernel])]
+    if obstacle is None and device.type != _DEVICES.get(backend, "cuda"):
+        obstacle = f"a tensor is on {device}"
+    if obstacle is None and not fitting:
+        obstacle = "it has no kernel for this operation, these networks or these sizes"
+    if obstacle is None and device.type == "cuda":
+        obstacle = _constant(unavailable, fitting[0], device.index)
+    if obstacle is not None:
+        raise BackendError(f"the {backend} back end cannot run {operation}: {obstacle}")
+    return fitting[0]
+
+
+def _best_kernel(operation: str, offered: Sequence[str], device: torch.device, rows: int) -> str | None:
+    is_trusted = _forced.backend is not None or _GPU_SETTING == "1"
+    if (_GPU_SETTING == "0" and not is_trusted) or operation not in GPU_KERNELS:
+        return None
+    for most_rows, ranked in _constant(_rankings, operation, tuple(offered), device.index, is_trusted):
+        if rows <= most_rows:
+            return ranked[0] if ranked else None
+    return None
+
+
+def _rankings(operation: str, offered: tuple[str, ...], index: int, is_trusted: bool) -> verdicts.Rankings:
+    if "cuda" in offered and "cuda" in load_failures:
+        _warn_once(f"{load_failures['cuda']}; slower code takes their place")
+    usable = tuple(
+        kernel
+        for kernel in offered
+        if kernel != FLOOR and (operation, kernel) not in _failed and unavailable(kernel, index) is None
+    )
+    if is_trusted or not usable:
+        return ((verdicts.ANY_SIZE, usable),)
+    return verdicts.rankings(operation, usable, index)
+
+
+def _constant(function: Callable[..., _Result], *arguments: object) -> _Result:
+    """torch.compile calls `function` once, and does not look inside."""
+    if not torch.compiler.is_compiling():
+        return function(*arguments)
+    from emb2emb_fast.ops.compiling import constant
+
+    return constant(function, *arguments)
 
 
 def obstacle_among(tensors: Sequence[Tensor]) -> str | None:
@@ -149,8 +249,7 @@ def obstacle_among(tensors: Sequence[Tensor]) -> str | None:
     return None
 
 
-def _warn_once() -> None:
-    global _warned
-    if not _warned:
-        _warned = True
-        warnings.warn(f"{_MISSING['cpu']}; using the slower PyTorch reference", RuntimeWarning, stacklevel=2)
+def _warn_once(message: str) -> None:
+    if not torch.compiler.is_compiling() and message not in _warned:
+        _warned.add(message)
+        warnings.warn(message, FallbackWarning, stacklevel=3)

@@ -1,6 +1,7 @@
 """Batched beam search, over a whole text or in a blank between given tokens."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -8,7 +9,9 @@ from torch import Tensor
 
 from emb2emb_fast.errors import InputError
 from emb2emb_fast.ops import backends, lstm_layout, native
-from emb2emb_fast.ops.checks import check_count, check_range, check_shape
+from emb2emb_fast.ops.catalogue import FLOOR
+from emb2emb_fast.ops.checks import check_count, check_ids, check_shape
+from emb2emb_fast.ops.portable import beam_search as portable
 from emb2emb_fast.ops.reference import beam_search as reference
 from emb2emb_fast.ops.reference.beam_search import Blanks, Hypotheses
 from emb2emb_fast.ops.reference.lstm import DecoderState, DecoderWeights
@@ -27,7 +30,9 @@ def _check(
     shapes: list[list[int | str]] = [[rows, "P"], [rows], [rows], ["C"]]
     for name, tensor, shape in zip(blanks._fields, blanks, shapes, strict=True):
         check_shape(name, tensor, *shape)
-        check_range(name, tensor, blanks.prefixes.shape[1] + 1 if name == "prefix_lengths" else len(weights.output))
+    ranges = {name: (tensor, len(weights.output)) for name, tensor in blanks._asdict().items()}
+    ranges["prefix_lengths"] = blanks.prefix_lengths, blanks.prefixes.shape[1] + 1
+    check_ids(weights.output.device, **ranges)
     if not len(blanks.choices):
         raise InputError("choices must hold at least one token")
 
@@ -44,7 +49,7 @@ def _lay_out(tensors: Sequence[Any], count: int) -> native.Arguments:
     }
 
 
-def _allocate(weights: Any, state: Sequence[Any], blanks: Any, *options: Any) -> tuple[Tensor, Tensor, Tensor]:
+def _allocate(backend: str, weights: Any, state: Sequence[Any], blanks: Any, *options: Any) -> tuple[Tensor, ...]:
     hidden, (_, max_tokens, _, results, _) = state[0], options
     shape = hidden.shape[0], results
     return (
@@ -55,11 +60,18 @@ def _allocate(weights: Any, state: Sequence[Any], blanks: Any, *options: Any) ->
 
 
 def _kernel(
-    weights: Sequence[Any], state: Sequence[Any], blanks: Sequence[Tensor], *options: Any
+    backend: str, weights: Sequence[Any], state: Sequence[Any], blanks: Sequence[Tensor], *options: Any
 ) -> tuple[Tensor, ...]:
     state, blanks = DecoderState(*state), Blanks(*blanks)
     _check(lstm_layout.unflatten(weights), state, blanks, *options[:-1])
-    found = Hypotheses(*_allocate(weights, state, blanks, *options))
+    if backend != "cpu":
+        decoder, state = lstm_layout.unflatten(lstm_layout.plain(weights)), DecoderState(*lstm_layout.plain(state))
+        search = partial(portable.beam_search, decoder, state, blanks, *options)
+        if backend == FLOOR:
+            return tuple(search())
+        return tuple(backends.attempt("beam search", backend, partial(search, graphed=True), search))
+
+    found = Hypotheses(*_allocate(backend, weights, state, blanks, *options))
     native.call(
         "beam_search",
         **native.derived(_lay_out, [*weights, blanks.choices], len(blanks.choices)),
@@ -76,8 +88,8 @@ def _kernel(
 
 _search = register(
     "beam_search",
-    "(Tensor?[] weights, Tensor?[] state, Tensor[] blanks, int start, int max_tokens, int beam, int results,"
-    " float floor) -> (Tensor, Tensor, Tensor)",
+    "(str backend, Tensor?[] weights, Tensor?[] state, Tensor[] blanks, int start, int max_tokens, int beam,"
+    " int results, float floor) -> (Tensor, Tensor, Tensor)",
     _kernel,
     _allocate,
 )
@@ -95,8 +107,11 @@ def beam_search(
 ) -> Hypotheses:
     """The `results` likeliest ways to fill each row's blank; see the reference for the scores."""
     tensors, options = lstm_layout.flatten(weights), (start, max_tokens, beam, results)
-    if backends.choose("beam search", (*tensors, *state)) == "cpu":
-        return Hypotheses(*_search(tensors, list(state), list(blanks), *options, floor))
+    # torch.compile may make graphs of its own, whose memory must hold nothing that outlives the call.
+    gpu = (FLOOR,) if torch.compiler.is_compiling() else ("graph", FLOOR)
+    backend = backends.choose("beam search", (*state, *tensors), gpu=gpu)
+    if backend != "reference":
+        return Hypotheses(*_search(backend, tensors, list(state), list(blanks), *options, floor))
     _check(weights, state, blanks, *options)
     with torch.no_grad():
         return reference.beam_search(weights, state, blanks, *options, floor)

@@ -23,12 +23,22 @@ def check_shape(name: str, tensor: Tensor | None, *expected: int | str) -> None:
     raise InputError(f"{name} must have shape [{', '.join(map(str, expected))}], got {list(shape)}")
 
 
-def check_range(name: str, tensor: Tensor, stop: int) -> None:
-    """Require integers in 0..stop-1. While a CUDA graph is captured, only the dtype can be checked."""
-    if tensor.dtype != torch.int64:
-        raise InputError(f"{name} must be int64, got {tensor.dtype}")
-    if tensor.numel() and not capturing(tensor):
-        low, high = (int(bound) for bound in tensor.aminmax())
+def check_ids(device: torch.device, **ranges: tuple[Tensor, int]) -> None:
+    """Require each tensor to be on `device` and to hold integers in 0..stop-1.
+
+    That waits for a GPU once. While a CUDA graph is captured, the values go unchecked.
+    """
+    bounds = {}
+    for name, (tensor, _) in ranges.items():
+        if tensor.dtype != torch.int64:
+            raise InputError(f"{name} must be int64, got {tensor.dtype}")
+        if tensor.device != device:
+            raise InputError(f"{name} must be on {device} with the weights, got {tensor.device}")
+        if tensor.numel() and not capturing(tensor):
+            bounds[name] = tensor.aminmax()
+    values = torch.stack([bound for pair in bounds.values() for bound in pair]).tolist() if bounds else []
+    for name, low, high in zip(bounds, values[::2], values[1::2], strict=True):
+        stop = ranges[name][1]
         if low < 0 or high >= stop:
             raise InputError(f"{name} must lie in 0..{stop - 1}, got {low if low < 0 else high}")
 

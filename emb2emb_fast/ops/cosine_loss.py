@@ -1,7 +1,7 @@
 """1 - cos for each row."""
 
+import math
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -11,6 +11,7 @@ from emb2emb_fast.ops import backends, native
 from emb2emb_fast.ops.checks import check_floating
 from emb2emb_fast.ops.reference import cosine_loss as reference
 from emb2emb_fast.ops.registration import register_differentiable
+from emb2emb_fast.ops.triton import register_triton
 
 
 def _allocate(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
@@ -34,26 +35,13 @@ def _backward(upstream: Tensor, sums: Tensor, needs: Sequence[bool], a: Tensor, 
     return [grad for grad in grads.values() if grad is not None]
 
 
-def _triton_forward(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
-    from emb2emb_fast.ops.triton.cosine_loss import forward
-
-    forward(a, b, *(results := _allocate(a, b)))
-    return results
-
-
-def _triton_backward(*arguments: Any) -> list[Tensor]:
-    from emb2emb_fast.ops.triton.cosine_loss import backward
-
-    return backward(*arguments)
-
-
 def _reference(a: Tensor, b: Tensor) -> Tensor:
     wide = torch.promote_types(torch.promote_types(a.dtype, b.dtype), torch.float32)
     return reference.cosine_loss(a.to(wide), b.to(wide))
 
 
 _on_cpu = register_differentiable("cosine_loss", "ab", _reference, _forward, _backward, _allocate)
-_on_gpu = register_differentiable("cosine_loss_triton", "ab", _reference, _triton_forward, _triton_backward, _allocate)
+_on_gpu = register_triton("cosine_loss", "ab", _reference, _allocate)
 
 
 def cosine_loss(a: Tensor, b: Tensor, reduction: str = "mean") -> Tensor:
@@ -65,7 +53,7 @@ def cosine_loss(a: Tensor, b: Tensor, reduction: str = "mean") -> Tensor:
     if reduction not in ("mean", "sum", "none"):
         raise InputError(f"reduction must be 'mean', 'sum' or 'none', got {reduction!r}")
     dtype = torch.promote_types(a.dtype, b.dtype)
-    if (backend := backends.choose("cosine_loss", (a, b), gpu=["triton"])) == "cpu":
+    if (backend := backends.choose("cosine_loss", (a, b), gpu=["triton"], rows=math.prod(a.shape[:-1]))) == "cpu":
         loss = _on_cpu(native.plain(a), native.plain(b))
     else:
         loss = _on_gpu(a.contiguous(), b.contiguous()) if backend == "triton" else _reference(a, b)

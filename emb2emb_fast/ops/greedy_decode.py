@@ -1,16 +1,20 @@
 """Greedy LSTM decoding."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from emb2emb_fast.ops import backends, lstm_layout, native
-from emb2emb_fast.ops.cuda import lstm as cuda
+from emb2emb_fast.ops.catalogue import FLOOR
+from emb2emb_fast.ops.portable import greedy_decode as portable
 from emb2emb_fast.ops.reference import greedy_decode as reference
 from emb2emb_fast.ops.reference.lstm import DecoderState, DecoderWeights
 from emb2emb_fast.ops.registration import register
+
+_LARGE_MODEL = 6_000_000  # weights read in a step; from about here they no longer stay in a GPU's L2 cache
 
 
 def _lay_out(tensors: Sequence[Any]) -> native.Arguments:
@@ -32,28 +36,49 @@ def _lay_out(tensors: Sequence[Any]) -> native.Arguments:
     }
 
 
-def _allocate(backend: str, weights: Any, state: Sequence[Any], *limits: int) -> tuple[Tensor, Tensor]:
+def _allocate(backend: str, may_graph: bool, weights: Any, state: Sequence[Any], *limits: int) -> tuple[Tensor, Tensor]:
     lengths = state[0].new_zeros(state[0].shape[0], dtype=torch.int64)
     return lengths.new_zeros(lengths.shape[0], limits[-1]), lengths
 
 
 def _kernel(
-    backend: str, tensors: Sequence[Any], parts: Sequence[Any], start: int, end: int, max_tokens: int
+    backend: str, may_graph: bool, tensors: Sequence[Any], parts: Sequence[Any], start: int, end: int, max_tokens: int
 ) -> tuple[Tensor, Tensor]:
-    weights, state = lstm_layout.unflatten(tensors), DecoderState(*parts)
-    lstm_layout.check_decoder(weights, state, max_tokens, start, end)
-    tokens, lengths = _allocate(backend, tensors, parts, max_tokens)
+    state = DecoderState(*parts)
+    lstm_layout.check_decoder(lstm_layout.unflatten(tensors), state, max_tokens, start, end)
+    if backend != "cpu":
+        weights, state = lstm_layout.unflatten(lstm_layout.plain(tensors)), DecoderState(*lstm_layout.plain(parts))
+        return _decode_on_gpu(backend, may_graph, weights, state, start, end, max_tokens)
+    tokens, lengths = _allocate(backend, may_graph, tensors, parts, max_tokens)
     job = {"start_token": start, "end_token": end, "max_tokens": max_tokens, "tokens": tokens, "lengths": lengths}
-    if backend == "cuda":
-        cuda.decode(weights, state, **job)
-    else:
-        native.call("greedy_decode", **native.derived(_lay_out, tensors), **lstm_layout.lay_out_state(state), **job)
+    native.call("greedy_decode", **native.derived(_lay_out, tensors), **lstm_layout.lay_out_state(state), **job)
     return tokens, lengths
+
+
+def _decode_on_gpu(
+    kernel: str, may_graph: bool, weights: DecoderWeights, state: DecoderState, start: int, end: int, max_tokens: int
+) -> tuple[Tensor, Tensor]:
+    decode = partial(portable.greedy_decode, weights, state, start, end, max_tokens)
+
+    def by_kernel() -> tuple[Tensor, Tensor]:
+        if kernel == "graph":
+            return decode(most_graphed_rows=may_graph * portable.MOST_GRAPHED_LOGITS // len(weights.output))
+        from emb2emb_fast.ops.triton.greedy_decode import MOST_GRAPHED_ROWS, advance
+
+        return decode(most_graphed_rows=may_graph * MOST_GRAPHED_ROWS, take_steps=advance, drops_rows=False)
+
+    return decode() if kernel == FLOOR else backends.attempt(_operation(weights), kernel, by_kernel, decode)
+
+
+def _operation(weights: DecoderWeights) -> str:
+    is_large = weights.lstm.weight_hh.numel() + weights.output.numel() > _LARGE_MODEL
+    return "greedy decoding of a large model" if is_large else "greedy decoding"
 
 
 _decode = register(
     "greedy_decode",
-    "(str backend, Tensor?[] weights, Tensor?[] state, int start, int end, int max_tokens) -> (Tensor, Tensor)",
+    "(str backend, bool may_graph, Tensor?[] weights, Tensor?[] state, int start, int end, int max_tokens)"
+    " -> (Tensor, Tensor)",
     _kernel,
     _allocate,
 )
@@ -63,9 +88,11 @@ def greedy_decode(
     weights: DecoderWeights, state: DecoderState, start: int, end: int, max_tokens: int
 ) -> tuple[Tensor, Tensor]:
     """Return each row's tokens before `end`, padded with zeros to `max_tokens`, and how many there are."""
-    tensors, gpu = lstm_layout.flatten(weights), ["cuda"] if cuda.fits(weights.lstm, weights.projection) else []
-    if (backend := backends.choose("greedy decoding", (*tensors, *state), gpu=gpu)) != "reference":
-        return _decode(backend, tensors, list(state), start, end, max_tokens)
+    tensors = lstm_layout.flatten(weights)
+    backend = backends.choose(_operation(weights), (*state, *tensors), gpu=("triton", "graph", FLOOR))
+    if backend != "reference":
+        # torch.compile may make graphs of its own, whose memory must hold nothing that outlives the call.
+        return _decode(backend, not torch.compiler.is_compiling(), tensors, list(state), start, end, max_tokens)
     lstm_layout.check_decoder(weights, state, max_tokens, start, end)
     with torch.no_grad():
         return reference.greedy_decode(weights, state, start, end, max_tokens)

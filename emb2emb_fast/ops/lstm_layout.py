@@ -22,6 +22,11 @@ def unflatten(tensors: Sequence[Any]) -> DecoderWeights:
     return DecoderWeights(LSTMWeights(*tensors[:5]), *tensors[5:8])
 
 
+def plain(tensors: Sequence[Tensor | None]) -> list[Any]:
+    """In contiguous float32, for a GPU."""
+    return [None if tensor is None else native.plain(tensor) for tensor in tensors]
+
+
 def check_lstm(weights: LSTMWeights) -> None:
     width = weights.weight_hh.shape[-1]
     check_shape("weight_hh", weights.weight_hh, 4 * width, width)

@@ -7,30 +7,30 @@ import torch
 from torch import Tensor
 
 from emb2emb_fast.ops import backends, lstm_layout, native
-from emb2emb_fast.ops.checks import check_count, check_range, check_shape
-from emb2emb_fast.ops.cuda import lstm as cuda
+from emb2emb_fast.ops.catalogue import FLOOR
+from emb2emb_fast.ops.checks import check_count, check_ids, check_shape
+from emb2emb_fast.ops.portable import lstm as portable
 from emb2emb_fast.ops.reference import lstm as reference
 from emb2emb_fast.ops.reference.lstm import LSTMWeights
 from emb2emb_fast.ops.registration import register
 
 
-def _check(weights: LSTMWeights, tokens: Tensor, lengths: Tensor) -> None:
+def _check(weights: LSTMWeights, tokens: Tensor, lengths: Tensor, **more_ids: tuple[Tensor, int]) -> None:
     lstm_layout.check_lstm(weights)
     check_shape("tokens", tokens, "rows", "length")
     check_count("the tokens' length", tokens.shape[1], lstm_layout.MAX_TOKENS)
-    check_range("token ids", tokens, len(weights.embedding))
     check_shape("lengths", lengths, len(tokens))
-    check_range("lengths", lengths, tokens.shape[1] + 1)
+    vocabulary, device = len(weights.embedding), weights.embedding.device
+    check_ids(device, tokens=(tokens, vocabulary), lengths=(lengths, tokens.shape[1] + 1), **more_ids)
 
 
 def _check_scoring(
     weights: LSTMWeights, tokens: Tensor, lengths: Tensor, gate_term: Tensor, projection: Tensor, targets: Tensor
 ) -> None:
-    _check(weights, tokens, lengths)
+    _check(weights, tokens, lengths, targets=(targets, len(weights.embedding)))
     check_shape("gate_term", gate_term, len(weights.weight_hh))
     check_shape("projection", projection, weights.embedding.shape[1], weights.weight_hh.shape[1])
     check_shape("targets", targets, *tokens.shape)
-    check_range("target ids", targets, len(weights.embedding))
 
 
 def _read(tokens: Tensor, lengths: Tensor, **arguments: Any) -> None:
@@ -45,8 +45,8 @@ def _read(tokens: Tensor, lengths: Tensor, **arguments: Any) -> None:
 
 def _pool_kernel(backend: str, weights: Sequence[Tensor], tokens: Tensor, lengths: Tensor, total: bool) -> Tensor:
     _check(LSTMWeights(*weights), tokens, lengths)
-    if backend == "cuda":
-        return cuda.pool(LSTMWeights(*weights), tokens, lengths, total)
+    if backend == FLOOR:
+        return portable.lstm_pool(LSTMWeights(*lstm_layout.plain(weights)), tokens, lengths, total)
     cell = native.derived(lstm_layout.lay_out_cell, weights)
     pooled = tokens.new_zeros(len(tokens), cell["width"], dtype=torch.float32)
     outputs = {"total": pooled if total else None, "last": None if total else pooled}
@@ -60,9 +60,18 @@ def _lay_out_scorer(tensors: Sequence[Any]) -> native.Arguments:
 
 
 def _score_kernel(
-    weights: Sequence[Tensor], tokens: Tensor, lengths: Tensor, gate_term: Tensor, projection: Tensor, targets: Tensor
+    backend: str,
+    weights: Sequence[Tensor],
+    tokens: Tensor,
+    lengths: Tensor,
+    gate_term: Tensor,
+    projection: Tensor,
+    targets: Tensor,
 ) -> Tensor:
     _check_scoring(LSTMWeights(*weights), tokens, lengths, gate_term, projection, targets)
+    if backend == FLOOR:
+        lstm = LSTMWeights(*lstm_layout.plain(weights))
+        return portable.lstm_score(lstm, tokens, lengths, gate_term.float(), projection.float(), targets)
     scores = tokens.new_zeros(tokens.shape, dtype=torch.float32)
     scorer = native.derived(_lay_out_scorer, [*weights, projection])
     _read(
@@ -86,17 +95,16 @@ _pool = register(
 )
 _score = register(
     "lstm_score",
-    "(Tensor[] weights, Tensor tokens, Tensor lengths, Tensor gate_term, Tensor projection, Tensor targets) -> Tensor",
+    "(str backend, Tensor[] weights, Tensor tokens, Tensor lengths, Tensor gate_term, Tensor projection,"
+    " Tensor targets) -> Tensor",
     _score_kernel,
-    lambda weights, tokens, *_: tokens.new_empty(tokens.shape, dtype=torch.float32),
+    lambda backend, weights, tokens, *_: tokens.new_empty(tokens.shape, dtype=torch.float32),
 )
 
 
 def lstm_pool(weights: LSTMWeights, tokens: Tensor, lengths: Tensor, total: bool) -> Tensor:
     """[B, H]: the sum of each row's first `lengths` states if `total`, or else the last of them."""
-    if (
-        backend := backends.choose("LSTM encoding", weights, gpu=["cuda"] if cuda.fits(weights) else [])
-    ) != "reference":
+    if (backend := backends.choose("LSTM encoding", weights, gpu=(FLOOR,))) != "reference":
         return _pool(backend, list(weights), tokens, lengths, total).to(weights.weight_hh.dtype)
     _check(weights, tokens, lengths)
     with torch.no_grad():
@@ -108,8 +116,8 @@ def lstm_score(
 ) -> Tensor:
     """[B, T]: each projected state's product with its target's embedding, and 0 past a row's length."""
     arguments = tokens, lengths, gate_term, projection, targets
-    if backends.choose("LSTM scoring", (*weights, gate_term, projection)) == "cpu":
-        return _score(list(weights), *arguments)
+    if (backend := backends.choose("LSTM scoring", (*weights, gate_term, projection), gpu=(FLOOR,))) != "reference":
+        return _score(backend, list(weights), *arguments)
     _check_scoring(weights, *arguments)
     with torch.no_grad():
         return reference.lstm_score(weights, *arguments)

@@ -1,7 +1,7 @@
 """One OffsetNet layer."""
 
+import math
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -11,11 +11,13 @@ from emb2emb_fast.ops import backends, native
 from emb2emb_fast.ops.checks import check_floating, check_shape
 from emb2emb_fast.ops.reference import offset_layer as reference
 from emb2emb_fast.ops.registration import register_differentiable
+from emb2emb_fast.ops.triton import register_triton
 
 _INPUTS = ("y", "weight_in", "bias_in", "weight_out", "bias_out")
 
 
 def _allocate(y: Tensor, *parameters: Tensor) -> tuple[Tensor, Tensor]:
+    _check(y, *parameters)
     return torch.empty_like(y), torch.empty_like(y)
 
 
@@ -49,23 +51,8 @@ def _backward(upstream: Tensor, hidden: Tensor, needs: Sequence[bool], *inputs: 
     return [gradient() for gradient, need in zip(gradients, needs, strict=True) if need]
 
 
-def _triton_forward(*inputs: Tensor) -> tuple[Tensor, Tensor]:
-    from emb2emb_fast.ops.triton.offset_layer import forward
-
-    _check(*inputs)
-    return forward(*inputs)
-
-
-def _triton_backward(*arguments: Any) -> list[Tensor]:
-    from emb2emb_fast.ops.triton.offset_layer import backward
-
-    return backward(*arguments)
-
-
 _on_cpu = register_differentiable("offset_layer", _INPUTS, reference.offset_layer, _forward, _backward, _allocate)
-_on_gpu = register_differentiable(
-    "offset_layer_triton", _INPUTS, reference.offset_layer, _triton_forward, _triton_backward, _allocate
-)
+_on_gpu = register_triton("offset_layer", _INPUTS, reference.offset_layer, _allocate)
 
 
 def offset_layer(y: Tensor, weight_in: Tensor, bias_in: Tensor, weight_out: Tensor, bias_out: Tensor) -> Tensor:
@@ -75,7 +62,8 @@ def offset_layer(y: Tensor, weight_in: Tensor, bias_in: Tensor, weight_out: Tens
     if y.dim() == 0 or y.shape[-1] != dim:
         raise InputError(f"the input must have shape [..., {dim}], got {list(y.shape)}")
     parameters = weight_in, bias_in, weight_out, bias_out
-    if (backend := backends.choose("offset_layer", (y, *parameters), gpu=["triton"])) == "reference":
+    backend = backends.choose("offset_layer", (y, *parameters), gpu=["triton"], rows=math.prod(y.shape[:-1]))
+    if backend == "reference":
         return reference.offset_layer(y, *(parameter.to(y.dtype) for parameter in parameters))
     if y.dim() != 2:
         return offset_layer(y.reshape(-1, dim), *parameters).view(y.shape)

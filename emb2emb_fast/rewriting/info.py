@@ -18,6 +18,7 @@ def info(folder: PathLike | None = None) -> dict[str, Any]:
         "version": __version__,
         "torch": str(torch.__version__),
         "backends": backends.installed(),
+        **({"load_failures": list(backends.load_failures.values())} if backends.load_failures else {}),
         "instruction_set": backends.kernels().name if sets else None,
         "instruction_sets": sets,
         "threads": torch.get_num_threads(),

@@ -37,10 +37,10 @@ def decoding_loss(model: TokenAutoencoder, z: Tensor, tokens: Tensor, recipe: Re
 
 
 def in_half_precision(loss: Callable[[Tensor], Tensor], model: AutoencoderModule) -> Callable[[Tensor], Tensor]:
-    """bfloat16 where a GPU's fast paths are in use, and on a processor that multiplies it natively."""
-    device = model.device
+    """bfloat16 where the self-check has found it faster on a GPU, and on a processor that multiplies it natively."""
+    device, size = model.device, sum(map(torch.numel, model.parameters()))
     native = device.type == "cpu" and getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
-    if backends.uses_gpu_kernels(device) or (native and sum(map(torch.numel, model.parameters())) >= _WORTH_CASTING):
+    if (native and size >= _WORTH_CASTING) or backends.is_on("training in half precision", device, size):
         return torch.autocast(device.type, torch.bfloat16)(loss)
     return loss
 

@@ -55,7 +55,7 @@ class Run:
         seed = zlib.crc32(repr((self.seed, *keys)).encode())
         torch.default_generator.manual_seed(seed)
         if torch.cuda.is_initialized():
-            torch.cuda.manual_seed(seed)
+            torch.cuda.manual_seed_all(seed)
 
     def allowance(self, name: str) -> float:
         """Begin a stage: its seconds, which are infinite without a budget."""
@@ -86,7 +86,8 @@ class Run:
         what that makes of a batch: tensors of unchanging shape, which lets a GPU replay the step as a graph.
         """
         module = nn.ModuleList(rates)
-        graphed = gather and self.ranks.count == 1 and backends.uses_gpu_kernels(next(module.parameters()).device)
+        device = next(module.parameters()).device
+        graphed = gather and self.ranks.count == 1 and backends.is_on("a training step", device)
         step = GraphedStep(loss, rates) if graphed else Step(loss, rates)
         position = self._resume(name, module, step)
         if not position.finished:

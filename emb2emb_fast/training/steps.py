@@ -75,7 +75,7 @@ class GraphedStep(Step):
             if not self._inputs:
                 self._inputs = [tensor.clone() for tensor in inputs]
                 self.optimizer.zero_grad()
-                with torch.cuda.graph(self._graph):
+                with torch.cuda.graph(self._graph, stream=torch.cuda.Stream()):  # its own may be another GPU's
                     self._result = self._descend(self._inputs)
             torch._foreach_copy_(self._inputs, list(inputs))
             self._graph.replay()

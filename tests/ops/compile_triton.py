@@ -1,49 +1,95 @@
-"""Compiles every Triton kernel for sm_80 and sm_90, which needs no GPU, and no interpreter in the process."""
+"""Compiles the Triton kernels as real calls specialise them, and prints what each uses. It needs no GPU.
 
-import itertools
+python tests/ops/compile_triton.py 80 89 90
+"""
 
+import json
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from types import SimpleNamespace
+
+import torch
 import triton
+from fgim_oracle import network
 from triton.backends.compiler import GPUTarget
-from triton.compiler import ASTSource
+from triton.runtime import driver, jit
 
-from emb2emb_fast.ops.triton import cosine_loss, fgim, offset_layer
+import emb2emb_fast as ef
+from emb2emb_fast.ops import backends
+from emb2emb_fast.ops.greedy_decode import greedy_decode
+from emb2emb_fast.ops.reference.lstm import DecoderState, DecoderWeights, LSTMWeights
 
-FLOATS = "decay", "tolerance", "margin", "slope"
-FIXED = {
-    "loss": "fp32",
-    "sums": "fp32",
-    "upstream": "fp32",
-    "target": "fp64",
-    "success": "i1",
-    "steps": "i64",
-    "index": "i64",
-}
+CUOBJDUMP = Path(triton.__file__).parent / "backends" / "nvidia" / "bin" / "cuobjdump"
 
 
-def build(kernel, dtype, capability, warps=4, **constants):
-    def kind(name):
-        if name in constants:
-            return "constexpr"
-        if name.endswith("_ptr") or name.startswith("grad_"):
-            return "*" + FIXED.get(name.removesuffix("_ptr"), dtype)
-        return "fp32" if name in FLOATS else "i32"
-
-    source = ASTSource(kernel, {name: kind(name) for name in kernel.arg_names}, constexprs=constants)
-    compiled = triton.compile(source, GPUTarget("cuda", capability, 32), {"num_warps": warps})
-    assert compiled.asm["cubin"]
-    assert compiled.metadata.shared <= 99 * 1024
-    return compiled.asm["ptx"]
+def decode(rows, vocabulary, size, width, is_fed):
+    shapes = (4 * width, width), (4 * width, size), (4 * width,), (4 * width,), (vocabulary, size)
+    lstm, state = LSTMWeights(*map(torch.empty, shapes)), torch.empty(2, rows, width)
+    projection, output = torch.empty(size, width), torch.empty(vocabulary, size if is_fed else width)
+    weights = DecoderWeights(lstm, projection if is_fed else None, output, torch.empty(vocabulary))
+    terms = (torch.empty(rows, 4 * width), torch.empty(rows, size)) if is_fed else (None, None)
+    greedy_decode(weights, DecoderState(*state, *terms), 1, 2, 8)
 
 
-for capability, block, warps in (80, 512, 1), (90, 512, 1), (90, 4096, 8), (90, 1, 1):
-    build(fgim.search_kernel, "fp32", capability, warps, BLOCK=block)
-for dtype, capability in ("fp32", 90), ("bf16", 90), ("fp16", 80):
-    build(cosine_loss.forward_kernel, dtype, capability, BLOCK=512)
-    build(cosine_loss.backward_kernel, dtype, capability, BLOCK=512, grad_b=None)
-    steps = ("selu", {"other_ptr": None}), ("add", {}), ("slope", {"bias_ptr": None})
-    for (then, absent), tile in zip(steps, itertools.cycle(offset_layer._TILES)):
-        sizes = dict(zip(("ROWS", "COLUMNS", "DEPTH"), tile, strict=True))
-        precision = "tf32x3" if dtype == "fp32" else "tf32"
-        assert "mma" in build(
-            offset_layer.product_kernel, dtype, capability, THEN=then, PRECISION=precision, **sizes, **absent
+def train(rows, dtype):
+    z = torch.zeros(rows, 512, dtype=dtype, requires_grad=True)
+    ef.cosine_loss(ef.OffsetNet(512).to(dtype)(z), z.detach()).backward()
+
+
+def launch_everything():
+    """Each tile, at the bundled model's sizes and at the paper's."""
+    for rows in 64, 1000:
+        decode(rows, 4000, 128, 256, is_fed=True)
+        decode(rows, 30_000, 300, 1024, is_fed=False)
+        train(rows, torch.float32)
+    train(1000, torch.bfloat16)
+    for units in 512, 4096:
+        ef.FGIM(network(512, units, 1))(torch.zeros(4, 512))
+
+
+def describe(name, capability, compiled):
+    with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
+        file.write(compiled.asm["cubin"])
+        file.flush()
+        usage = subprocess.run([CUOBJDUMP, "-res-usage", file.name], capture_output=True, text=True, check=True).stdout
+    registers, stack = map(int, re.search(r"REG:(\d+) STACK:(\d+)", usage).groups())
+    return {
+        "kernel": name,
+        "sm": capability,
+        "warps": compiled.metadata.num_warps,
+        "registers": registers,
+        "stack": stack,
+        "shared": compiled.metadata.shared,
+        "multiplies": "tt.dot" in compiled.asm["ttir"],
+        "tensor_cores": "mma" in compiled.asm["ptx"],
+    }
+
+
+def main(*capabilities):
+    run, seen = jit.JITFunction.run, set()
+
+    def compile_only(kernel, *arguments, grid, warmup, **options):
+        compiled = run(kernel, *arguments, grid=grid, warmup=True, **options)
+        if compiled.hash not in seen:
+            seen.add(compiled.hash)
+            print(json.dumps(describe(kernel.__name__, driver.active.get_current_device(), compiled)), flush=True)
+
+    jit.JITFunction.run = compile_only
+    backends._DEVICES["triton"] = "cpu"
+    for capability in map(int, capabilities):
+        driver.set_active(
+            SimpleNamespace(
+                get_current_device=lambda capability=capability: capability,
+                get_current_stream=lambda device=None: 0,
+                get_current_target=lambda capability=capability: GPUTarget("cuda", capability, 32),
+            )
         )
+        with ef.use_backend("triton"):
+            launch_everything()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,65 +1,85 @@
-"""The GPU back ends: on a GPU if there is one, and else in Triton's interpreter and in emulator/."""
+"""The GPU back ends: on a GPU if there is one, and else emulated."""
 
-import importlib.util
-import shutil
-import subprocess
-import sysconfig
-from contextlib import contextmanager
-from pathlib import Path
+import warnings
+from contextlib import contextmanager, nullcontext
 
-import numpy as np
+import emulation
+import mock_gpu
 import pytest
 import torch
 
-import emb2emb_fast as ef
-from emb2emb_fast.ops import backends
+from emb2emb_fast.ops import backends, verdicts
 
-HERE = Path(__file__).parent
+HAS_GPU = torch.cuda.is_available()
 
 
 @contextmanager
-def forced(name):
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    with device, ef.use_backend(name), np.errstate(all="ignore"):  # the interpreter computes in NumPy
-        yield
-
-
-@pytest.fixture(scope="session")
-def emulated_kernels(tmp_path_factory):
-    """csrc/cuda, compiled for this processor."""
-    if not shutil.which("g++") or not sysconfig.get_platform().startswith("linux"):
-        pytest.skip("the CUDA emulator needs Linux and g++")
-    module = tmp_path_factory.mktemp("emulator") / "_cuda.so"
-    includes = HERE / "emulator", pytest.importorskip("pybind11").get_include(), sysconfig.get_path("include")
-    options = [
-        "-std=c++20",
-        "-O1",
-        "-shared",
-        "-fPIC",
-        "-fvisibility=hidden",
-        "-U_FORTIFY_SOURCE",
-        "-fcf-protection=none",
-    ]
-    sources = sorted((HERE.parent.parent / "csrc" / "cuda").glob("*.cu"))
-    subprocess.run(
-        ["g++", *options, *(f"-I{path}" for path in includes), "-x", "c++", *sources, "-o", module], check=True
-    )
-    spec = importlib.util.spec_from_file_location("_cuda", module)
-    spec.loader.exec_module(kernels := importlib.util.module_from_spec(spec))
-    return kernels
+def forced(name, emulator):
+    with nullcontext() if HAS_GPU else emulator, backends.forcing(name), warnings.catch_warnings():
+        warnings.simplefilter("error", backends.FallbackWarning)  # or PyTorch would pass in a failing kernel's name
+        with torch.device("cuda" if torch.cuda.is_available() else "cpu"):
+            yield
 
 
 @pytest.fixture
-def cuda_backend(request, monkeypatch):
-    if not torch.cuda.is_available():
-        monkeypatch.setattr(backends, "cuda_extension", request.getfixturevalue("emulated_kernels"))
+def cuda_backend(monkeypatch):
+    if not HAS_GPU:
+        if not emulation.CAN_EMULATE_CUDA:
+            pytest.skip("the CUDA emulator needs Linux, g++ and pybind11")
+        monkeypatch.setattr(backends, "cuda_extension", emulation.cuda_kernels())
         monkeypatch.setitem(backends._DEVICES, "cuda", "cpu")
     elif "cuda" not in backends.installed():
         pytest.skip("the package was built without nvcc")
-    return forced("cuda")
+    return forced("cuda", nullcontext())
 
 
 @pytest.fixture
 def triton_backend():
     pytest.importorskip("triton", reason="needs the 'triton' extra")
-    return forced("triton")
+    return forced("triton", emulation.strict_interpreter())
+
+
+@pytest.fixture
+def torch_backend():
+    return forced("torch", nullcontext())
+
+
+@pytest.fixture
+def graph_backend():
+    return forced("graph", mock_gpu.plugged_in())
+
+
+@pytest.fixture
+def unchecked(monkeypatch, tmp_path):
+    """A process and a machine on which no kernel has been checked, or has failed."""
+    monkeypatch.setenv("EMB2EMB_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(verdicts, "_known", {})
+    monkeypatch.setattr(backends, "_failed", set())
+    monkeypatch.setattr(backends, "_warned", set())
+    monkeypatch.setattr(backends, "_GPU_SETTING", "")
+
+
+@pytest.fixture
+def mock(unchecked):
+    """The mock GPU's state. With a real GPU, Triton's kernels are compiled and cannot run on it."""
+    if HAS_GPU:
+        pytest.skip("the mock is for machines without a GPU")
+    pytest.importorskip("triton", reason="needs the 'triton' extra")
+    with mock_gpu.plugged_in() as state:
+        yield state
+
+
+@pytest.fixture
+def gpu(request, unchecked):
+    """Which GPU "cuda" now names: the "real" one, or the "mock"."""
+    if HAS_GPU:
+        return "real"
+    request.getfixturevalue("mock")
+    return "mock"
+
+
+@pytest.fixture
+def any_gpu(gpu):
+    """That GPU, as the default device."""
+    with torch.device("cuda"):
+        yield

@@ -36,14 +36,30 @@ def test_a_missing_back_end_raises(arguments, error):
         pass
 
 
-def test_without_the_extension_the_reference_serves_with_one_warning():
-    script = """
+@pytest.mark.parametrize(
+    ("error", "warning"),
+    [
+        ("ModuleNotFoundError()", "without its C++ kernels"),
+        ("ImportError('GLIBCXX_3.4.30 not found')", "cannot load its cpu kernels: GLIBCXX_3.4.30 not found"),
+    ],
+)
+def test_without_the_extension_the_reference_serves_with_one_warning(bundled, error, warning):
+    script = f"""
 import sys, warnings
-sys.modules["emb2emb_fast._C"] = None
+
+class Refusing:
+    def find_spec(self, name, *_):
+        if name == "emb2emb_fast._C":
+            raise {error}
+
+sys.meta_path.insert(0, Refusing())
 warnings.simplefilter("always")
 import emb2emb_fast as ef
 print(ef.Rewriter.load().rewrite(["The food was awful."], to="positive")[0])
+print(ef.info().get("load_failures"))
 """
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
-    assert run.stdout.strip() == ef.Rewriter.load().rewrite(["The food was awful."], to="positive")[0]
-    assert run.stderr.count("without its C++ kernels") == 1
+    text, failures = run.stdout.splitlines()
+    assert text == bundled.rewrite(["The food was awful."], to="positive")[0]
+    assert run.stderr.count(warning) == 1
+    assert ("GLIBCXX" in failures) == ("GLIBCXX" in error)

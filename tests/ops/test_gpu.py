@@ -1,24 +1,28 @@
 """What is particular to the GPU back ends. The other files here check their arithmetic."""
 
-import os
-import subprocess
-import sys
+import copy
+from collections import Counter
 from functools import partial
-from pathlib import Path
 
 import pytest
 import torch
 from fgim_oracle import assert_searches_by_definition, network
-from numerics import assert_matches
 
 import emb2emb_fast as ef
-from emb2emb_fast.ops import gpu
-from emb2emb_fast.ops.offset_layer import offset_layer
-from emb2emb_fast.ops.reference.offset_layer import offset_layer as reference_layer
+from emb2emb_fast.autoencoders.kinds import new_autoencoder
+from emb2emb_fast.autoencoders.lstm import LSTMConfig
+from emb2emb_fast.autoencoders.recurrent import RecurrentConfig
+from emb2emb_fast.autoencoders.transformer import TransformerConfig
+from emb2emb_fast.ops import backends, graphs
+from emb2emb_fast.ops.cuda import fgim as cuda_fgim
+from emb2emb_fast.ops.lstm_read import lstm_pool
+from emb2emb_fast.text.tokenizer import END, Tokenizer
 from emb2emb_fast.training.steps import GraphedStep, Step
 
 pytestmark = pytest.mark.gpu
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+
+LSTM = LSTMConfig(6, 8, True, 16)
+OTHERS = [RecurrentConfig("gru", 2, 6, 8, 16), TransformerConfig(8, 1, 2, 16, False, 16)]
 
 
 @pytest.fixture(params=["cuda", "triton"])
@@ -27,29 +31,25 @@ def either(request):
         yield request.param
 
 
-def always_take(monkeypatch, variant):
-    monkeypatch.setattr(gpu, "fastest", lambda rows, case, variants: variants[variant]())
+def autoencoder(config, ending=0.0):
+    """On the processor and on the GPU. `ending` is added to the end token's logit."""
+    with torch.device("cpu"):
+        model = new_autoencoder(config, Tokenizer.train(Counter("abcdef"), 16)).requires_grad_(False).eval()
+    model.output_layer()[1][END] += ending
+    return model, copy.deepcopy(model).to("cuda")
 
 
-@pytest.mark.parametrize("variant", [0, 1])
+@pytest.mark.parametrize("few_rows", [0, 256], ids=["with cuBLAS", "in one launch"])
 @pytest.mark.parametrize("sizes", [(20, 600, 1), (20, 40, 30, 3)])
 @pytest.mark.parametrize("full", [False, True])
-def test_each_variant_of_fgim(cuda_backend, monkeypatch, variant, sizes, full):
-    always_take(monkeypatch, variant)
+def test_each_variant_of_fgim(cuda_backend, monkeypatch, few_rows, sizes, full):
+    monkeypatch.setattr(cuda_fgim, "_FEW_ROWS", few_rows)
     with cuda_backend:
         loss = {"style_weight": 0.5, "adversarial_weight": 0.3, "discriminator": network(20, 33, 9, 2)} if full else {}
         z, source = torch.randn(2, 6, 20)
         assert_searches_by_definition(
             network(*sizes), z, torch.ones(1, sizes[-1]), source, weights=(2, 9), max_steps=5, **loss
         )
-
-
-@pytest.mark.parametrize("variant", [0, 1, 2])
-def test_each_variant_of_the_offset_layer(triton_backend, monkeypatch, variant):
-    always_take(monkeypatch, variant)
-    with triton_backend:
-        parameters = [torch.randn(shape) / 12 for shape in ((140, 140), (140,)) * 2]
-        assert_matches(offset_layer, reference_layer, torch.randn(70, 140), *parameters)
 
 
 def test_a_target_out_of_range_that_the_host_cannot_see_moves_nothing(either, monkeypatch):
@@ -73,61 +73,143 @@ def test_compiles_whole(either):
     torch.testing.assert_close(torch.compile(search, fullgraph=True, backend="aot_eager")(z), search(z))
 
 
-def test_triton_compiles_for_real_gpus():
-    pytest.importorskip("triton", reason="needs the 'triton' extra")
-    environment = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
-    subprocess.run([sys.executable, Path(__file__).with_name("compile_triton.py")], env=environment, check=True)
+@pytest.mark.mock
+@pytest.mark.parametrize("kernel", ["cuda", "triton"])
+def test_a_fused_search_never_waits(mock, kernel):
+    with torch.device("cuda"):
+        search, z, target = ef.FGIM(network(8, 12, 1)), torch.randn(3, 8), torch.ones(3)
+    with ef.use_backend(kernel):
+        search.search(z[:1], 0)  # the first call checks the traced layers against the network
+        mock.waits = 0
+        result = search.search(z, target)
+        assert mock.waits == 0
+    assert result.success.all()
 
 
-@needs_gpu
-def test_gpu_kernels_are_used_only_when_asked_for():
-    search, z = ef.FGIM(network(4, 4, 1).cuda()), torch.ones(1, 4).cuda()
-    assert (search.backend_for(z) == "reference") != (os.environ.get("EMB2EMB_GPU_KERNELS") == "1")
-    with ef.use_backend("gpu"):
-        assert search.backend_for(z) != "reference"
+@pytest.mark.mock
+@pytest.mark.parametrize(
+    ("config", "kernel", "beam"),
+    [
+        *((LSTM, kernel, 1) for kernel in ("triton", "graph", "torch")),
+        *((LSTM, kernel, 3) for kernel in ("graph", "torch")),
+        *((config, "torch", beam) for config in OTHERS for beam in (1, 3)),
+    ],
+    ids=lambda value: getattr(value, "kind", value),
+)
+def test_decoding_waits_once_in_eight_steps(mock, config, kernel, beam):
+    model = autoencoder(config, ending=-1e3)[1]  # so that it takes all 16 steps
+    z = torch.randn(3, model.latent_size, device="cuda")
+    with backends.forcing(kernel):
+        mock.waits = 0
+        model.decode_tokens(z, beam)
+    checks_of_ids = config is LSTM and beam > 1
+    assert 1 <= mock.waits - checks_of_ids <= 2
 
 
-@needs_gpu
-def test_a_search_never_waits_and_a_graph_of_it_sees_new_weights(either):
-    classifier, z, target = network(32, 64, 1), torch.randn(50, 32), torch.ones(50)
-    search = partial(ef.FGIM(classifier), z, target)
-    search()
-    torch.cuda.set_sync_debug_mode("error")
-    try:
+@pytest.mark.mock
+def test_a_graph_replaces_the_launches_of_eight_steps(mock):
+    model, launches = autoencoder(LSTM, ending=-1e3)[1], {}
+    z = torch.randn(3, model.latent_size, device="cuda")
+    for kernel in "torch", "graph":
+        with backends.forcing(kernel):
+            model.decode_tokens(z)
+            mock.launches = mock.replays = 0
+            model.decode_tokens(z)
+        launches[kernel] = mock.launches
+    assert mock.replays == 2
+    assert launches["graph"] < launches["torch"] / 5
+
+
+@pytest.mark.mock
+def test_encoding_takes_no_more_operations_for_a_longer_text(mock):
+    """Counted above torch's LSTM, which on a GPU is one call of cuDNN."""
+    model, calls = autoencoder(LSTM)[1], []
+
+    class Counting(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, func, types, args=(), kwargs=None):
+            calls[-1] += 1
+            return func(*args, **(kwargs or {}))
+
+    for length in 2, 15:
+        tokens = torch.full((3, length), 7, device="cuda")
+        calls.append(0)
+        mock.waits = 0
+        with Counting():
+            model.encode_tokens(tokens)
+        assert mock.waits == 2  # each direction checks its ids
+    assert calls[0] == calls[1]
+
+
+@pytest.mark.parametrize("config", [LSTM, *OTHERS], ids=lambda config: config.kind)
+@pytest.mark.parametrize("beam", [1, 3])
+def test_the_floor_decodes_as_the_processor_does(any_gpu, config, beam):
+    on_cpu, on_gpu = autoencoder(config, ending=-0.2)
+    z = 3 * torch.randn(30, on_cpu.latent_size, device="cpu")
+    with ef.use_backend("torch"):
+        texts = on_gpu.decode(z, beam)
+    with torch.device("cpu"):
+        assert texts == on_cpu.decode(z, beam)
+
+
+@pytest.mark.parametrize("kernel", ["graph", "triton"])
+def test_a_kept_graph_sees_new_weights_in_any_mode(any_gpu, kernel):
+    model = autoencoder(LSTMConfig(6, 8, True, 3))[1]
+    for rows, mode in (5, torch.inference_mode), (3, torch.inference_mode), (4, torch.enable_grad):
+        z = torch.randn(rows, model.latent_size)
+        model.embedding.weight.data.normal_()
+        with ef.use_backend("reference"):
+            expected = model.decode(z)
+        with backends.forcing(kernel), mode():
+            assert model.decode(z) == expected
+
+
+def test_programs_that_force_cuda_still_encode_and_decode(any_gpu):
+    model = autoencoder(LSTM)[1]
+    with ef.use_backend("reference"):
+        expected = model.decode(model.encode(["a b", "c"]))
+    with ef.use_backend("cuda"):
+        assert model.decode(model.encode(["a b", "c"])) == expected
+
+
+def test_tokens_on_another_device_are_refused(any_gpu):
+    model, tokens = autoencoder(LSTM)[1], torch.ones(1, 2, dtype=torch.int64, device="cpu")
+    with pytest.raises(ef.InputError, match="tokens must be on cuda:0 with the weights, got cpu"):
+        lstm_pool(model.decoder_weights().lstm, tokens, torch.tensor([2]), True)
+
+
+@pytest.mark.parametrize("kernel", ["cuda", "triton"])
+def test_a_graph_of_a_search_sees_new_weights(any_gpu, kernel):
+    classifier, z, target = network(32, 64, 1), torch.randn(3, 32), torch.ones(3)
+    search, moved = partial(ef.FGIM(classifier), z, target), []
+    with ef.use_backend(kernel):
         search()
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
-    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
-        moved = search()
-    classifier[0].weight.data.mul_(1.5)
-    z.normal_()
-    graph.replay()
-    torch.testing.assert_close(moved, search())
+        graph = graphs.capture(lambda: moved.append(search()))
+        classifier[0].weight.data.mul_(1.5)
+        z.normal_()
+        graph.replay()
+        torch.testing.assert_close(moved[0].cpu(), search().cpu())
 
 
-@needs_gpu
-def test_a_graphed_training_step_equals_an_eager_one():
+def test_a_graphed_training_step_equals_an_eager_one(any_gpu):
     def train(kind):
         torch.manual_seed(0)
-        mapping = ef.OffsetNet(32).cuda()
+        mapping = ef.OffsetNet(16)
         step = kind(lambda a, b: ef.cosine_loss(mapping(a), b), {mapping: 1e-2})
-        return torch.stack([step(torch.randn(2, 64, 32).cuda().unbind(), 1 - n / 10).clone() for n in range(10)])
+        return torch.stack([step(torch.randn(2, 4, 16).unbind(), 1 - n / 6).clone() for n in range(6)]).cpu()
 
     with ef.use_backend("gpu"):
         torch.testing.assert_close(train(GraphedStep), train(Step), atol=1e-4, rtol=1e-3)
 
 
-@needs_gpu
-def test_a_rewrite_on_the_gpu_equals_one_on_the_cpu(bundled):
-    texts = ["The food was cold and the waiter was rude.", "Terrible pizza."]
-    with ef.use_backend("gpu"):
-        for method in bundled.methods:
-            assert ef.Rewriter.load(device="cuda").rewrite(texts, "positive", method) == bundled.rewrite(
-                texts, "positive", method
-            )
+def test_a_rewrite_on_the_gpu_equals_one_on_the_processor(bundled, gpu):
+    texts, on_gpu = ["The food was cold and the waiter was rude.", "Terrible pizza."], ef.Rewriter.load(device="cuda")
+    for method in bundled.methods:
+        expected = bundled.rewrite(texts, "positive", method)
+        with ef.use_backend("gpu" if gpu == "real" else "torch"):  # a model of this size is too much to interpret
+            assert on_gpu.rewrite(texts, "positive", method) == expected
 
 
-@needs_gpu
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 def test_training_on_the_gpu_learns():
     import toy
 

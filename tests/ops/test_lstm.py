@@ -16,6 +16,10 @@ START, END = 1, 2
 # Vocabulary, embedding, hidden size, and whether z is fed at every step.
 SIZES = [(5, 1, 1, False), (63, 7, 17, True), (65, 20, 64, False), (300, 66, 70, True)]
 
+on_floor = pytest.mark.also_on("torch")
+on_every_beam = pytest.mark.also_on("torch", "graph")
+on_every_decoder = pytest.mark.also_on("torch", "graph", "triton")
+
 
 def lstm_weights(vocabulary, width, hidden):
     shapes = (4 * hidden, hidden), (4 * hidden, width), (4 * hidden,), (4 * hidden,), (vocabulary, width)
@@ -62,19 +66,54 @@ def assert_greedy(weights, state, max_tokens, tolerance=1e-4):
 
 @pytest.mark.parametrize("sizes", SIZES)
 @pytest.mark.parametrize("rows", [0, 1, 7, 200])
-@pytest.mark.also_on("cuda")
+@on_every_decoder
 def test_greedy_decode(backend, sizes, rows):
-    assert_greedy(*decoder(*sizes, rows), max_tokens=6)
+    assert_greedy(*decoder(*sizes, min(rows, 17) if backend == "triton" else rows), max_tokens=6)
 
 
-@pytest.mark.also_on("cuda")
+@pytest.mark.parametrize(
+    ("sizes", "rows"),
+    [((64, 32, 16, True), 16), ((127, 33, 31, True), 256), ((128, 31, 32, False), 319), ((129, 129, 33, True), 321)],
+)
+@pytest.mark.gpu
+def test_greedy_decode_at_the_edges_of_tritons_tiles(triton_backend, sizes, rows):
+    with triton_backend:
+        assert_greedy(*decoder(*sizes, rows), max_tokens=2)
+
+
+@pytest.mark.parametrize("max_tokens", [7, 8, 9, 17])
+@on_every_decoder
+def test_rows_that_end_in_different_blocks_of_steps(backend, max_tokens):
+    """A clock in one unit ends each row at a step of its own, so that a GPU drops rows between its blocks."""
+    rows = 16 if backend == "triton" else 150
+    weights, state = decoder(20, 4, 8, True, rows)
+    weights.lstm.weight_hh[::8], weights.lstm.weight_ih[::8], weights.lstm.bias_hh[::8] = 0, 0, 0
+    weights.lstm.bias_ih[::8], state.gate_term[:, ::8] = torch.tensor([20, 20, 0.05, 20]), 0
+    wanted = torch.arange(rows) * 7 % 20
+    state.memory[:, 0] = -0.05 * (wanted + 0.5)
+    projection, output = torch.eye(4, 8), weights.output.clone()
+    output[:, 0], output[END], state.feature_term[:, 0] = 0, torch.tensor([1e4, 0, 0, 0]), 0
+    weights = weights._replace(projection=projection, output=output)
+    assert torch.equal(greedy_decode(weights, state, START, END, max_tokens)[1], wanted.clamp(max=max_tokens))
+    assert_greedy(weights, state, max_tokens)
+
+
+@on_every_decoder
+def test_of_tokens_that_tie_the_first_is_written(backend):
+    weights, state = decoder(150, 4, 8, False, 2)
+    bias = torch.full((150,), -5.0).index_fill(0, torch.tensor([70, 71, 140]), -1.0)
+    tied = weights._replace(output=torch.zeros(150, 8), bias=bias)
+    assert greedy_decode(tied, state, START, END, 1)[0].tolist() == [[70], [70]]
+
+
+@on_every_decoder
 def test_greedy_decode_tells_apart_what_eight_bits_cannot(backend):
     weights, state = decoder(500, 8, 32, False, 10)
     weights = weights._replace(output=weights.output[:1] + 1e-3 * weights.output, bias=torch.zeros(500))
     assert_greedy(weights, state, 4, tolerance=2e-5)
 
 
-@pytest.mark.also_on("cuda")
+@on_every_decoder
 def test_greedy_decode_with_strided_and_half_tensors(backend):
     if backend == "reference":
         pytest.skip("as in torch, its tensors must share one dtype")
@@ -83,7 +122,7 @@ def test_greedy_decode_with_strided_and_half_tensors(backend):
     assert_greedy(weights._replace(output=weights.output.t().contiguous().t().bfloat16()), strided, 5)
 
 
-@pytest.mark.also_on("cuda")
+@on_every_decoder
 def test_decoding_uses_the_present_weights(backend):
     weights, state = decoder(63, 7, 17, True, 5)
     for tensor in (*weights.lstm, weights.projection, weights.bias):
@@ -92,7 +131,7 @@ def test_decoding_uses_the_present_weights(backend):
         assert_greedy(weights, state, 4)
 
 
-@pytest.mark.also_on("cuda")
+@on_every_decoder
 def test_a_bad_row_decodes_to_nothing(backend):
     weights, state = decoder(63, 7, 17, True, 3)
     clean = greedy_decode(weights, state, START, END, 5)[0]
@@ -104,7 +143,7 @@ def test_a_bad_row_decodes_to_nothing(backend):
 
 @pytest.mark.parametrize("sizes", SIZES)
 @pytest.mark.parametrize("rows", [1, 600])
-@pytest.mark.also_on("cuda")
+@on_floor
 def test_pool_with_shared_prefixes(backend, sizes, rows):
     weights, tokens, lengths = lstm_weights(*sizes[:3]), torch.randint(3, (rows, 7)), torch.randint(8, (rows,))
     real = torch.arange(7) < lengths[:, None]
@@ -116,6 +155,7 @@ def test_pool_with_shared_prefixes(backend, sizes, rows):
 
 @pytest.mark.parametrize("sizes", SIZES)
 @pytest.mark.parametrize("rows", [1, 600])
+@on_floor
 def test_score_with_shared_prefixes(backend, sizes, rows):
     weights, tokens, lengths = lstm_weights(*sizes[:3]), torch.randint(3, (rows, 7)), torch.randint(8, (rows,))
     real, close = torch.arange(7) < lengths[:, None], {"check_dtype": False, "atol": 1e-4, "rtol": 1e-4}
@@ -142,6 +182,7 @@ def fill_score(weights, state, where, row, fill):
 
 
 @pytest.mark.parametrize("fed", [False, True])
+@on_every_beam
 def test_a_wide_beam_finds_the_best_of_all_fills(backend, fed):
     (weights, state), where = decoder(9, 5, 12, fed, 4), blanks(9, 4, torch.tensor([7, 3, 4]))
     found = beam_search(weights, state, where, START, 3, beam=27, results=5)
@@ -156,6 +197,7 @@ def test_a_wide_beam_finds_the_best_of_all_fills(backend, fed):
 
 @pytest.mark.parametrize("sizes", SIZES)
 @pytest.mark.parametrize(("rows", "beam", "results", "floor"), [(0, 2, 1, -99), (1, 1, 1, -99), (130, 4, 6, -9)])
+@on_every_beam
 def test_a_narrow_beam_matches_the_reference(backend, sizes, rows, beam, results, floor):
     (weights, state), where = decoder(*sizes, rows), blanks(sizes[0], rows, torch.arange(3, sizes[0]))
     got = beam_search(weights, state, where, START, 4, beam, results, floor)
@@ -168,6 +210,7 @@ def test_a_narrow_beam_matches_the_reference(backend, sizes, rows, beam, results
 
 
 @pytest.mark.parametrize("bad", [-1, 9, 2**40])
+@on_floor
 def test_token_ids_out_of_range_are_errors(backend, bad):
     (weights, state), where, ids = decoder(9, 5, 12, True, 1), blanks(9, 1, torch.arange(3, 9)), torch.tensor([bad])
     calls = [

@@ -20,8 +20,6 @@ def test_matches_reference(backend, shape):
 
 @pytest.mark.parametrize("dtype", TOLERANCE)
 def test_strided_inputs_in_each_dtype(backend, dtype):
-    if backend == "triton" and dtype == torch.bfloat16 and not torch.cuda.is_available():
-        pytest.skip("Triton's interpreter multiplies bfloat16 wrongly")
     weight_in, *others = (tensor.to(dtype) for tensor in parameters(21))
     assert_matches(offset_layer, reference, torch.randn(42, 5).to(dtype).t()[:, ::2], weight_in.t(), *others)
 

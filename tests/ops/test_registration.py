@@ -28,10 +28,10 @@ def samples():
         "offset_layer": layer,
         "offset_layer_backward": (*pair, [False, True, True, True, True], *(tensor.detach() for tensor in layer)),
         "fgim": (SEARCH._key, floats(2, 4), "", None, target, floats(2, 4), "", [], [floats(7, 4)]),
-        "greedy_decode": ("cpu", decoder, state, 1, 2, 4),
-        "beam_search": (decoder, state, [ids, lengths, lengths, torch.arange(3, 6)], 1, 3, 2, 2, -50.0),
+        "greedy_decode": ("cpu", False, decoder, state, 1, 2, 4),
+        "beam_search": ("cpu", decoder, state, [ids, lengths, lengths, torch.arange(3, 6)], 1, 3, 2, 2, -50.0),
         "lstm_pool": ("cpu", lstm, ids, lengths, True),
-        "lstm_score": (lstm, ids, lengths, floats(12), floats(2, 3), ids),
+        "lstm_score": ("cpu", lstm, ids, lengths, floats(12), floats(2, 3), ids),
     }
 
 
@@ -54,11 +54,17 @@ def test_opcheck_on_triton(triton_backend, name):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("name", ["greedy_decode", "lstm_pool"])
-def test_opcheck_on_cuda(cuda_backend, name):
-    with cuda_backend:
+@pytest.mark.parametrize(
+    ("name", "kernel"),
+    [
+        ("greedy_decode", "triton"),
+        *((name, "torch") for name in ("beam_search", "lstm_pool", "lstm_score")),
+    ],
+)
+def test_opcheck_on_a_gpu(request, name, kernel):
+    with request.getfixturevalue(f"{kernel}_backend"):
         arguments = samples()[name]
-    assert_passes_opcheck(name, ("cuda", *arguments[1:]))
+    assert_passes_opcheck(name, (kernel, *arguments[1:]))
 
 
 def test_a_training_step_compiles_whole():

@@ -3,12 +3,13 @@ from functools import partial
 
 import torch
 
-from emb2emb_fast.ops import chains, gpu
+from emb2emb_fast.ops import chains
 from emb2emb_fast.ops.chains import Layer
 from emb2emb_fast.ops.cuda.launch import SHARED_FLOATS, launch
 from emb2emb_fast.ops.native import Arguments
 
 _THREADS = 128
+_FEW_ROWS = 256  # up to here one launch does all; for more, cuBLAS takes the dense products
 
 
 def fits(networks: Sequence[Sequence[Layer]]) -> bool:
@@ -44,14 +45,13 @@ def search(problem: Arguments, classifier: Sequence[Layer], discriminator: Seque
         classifier_pull=None,
         discriminator_pull=None,
     )
-
-    def with_cublas() -> None:
-        run(first_delta=p.zero_())
-        pulls = {"classifier_pull": p[:, :split] @ gram[:split]}
-        run(**pulls, discriminator_pull=p[:, split:] @ gram[split:] if discriminator else None)
-        problem["out"].addmm_(p, first)
-
-    gpu.fastest(y, ("fgim", z.shape[1]), [lambda: run(first=first), with_cublas])
+    if len(z) <= _FEW_ROWS:
+        run(first=first)
+        return
+    run(first_delta=p.zero_())
+    pulls = {"classifier_pull": p[:, :split] @ gram[:split]}
+    run(**pulls, discriminator_pull=p[:, split:] @ gram[split:] if discriminator else None)
+    problem["out"].addmm_(p, first)
 
 
 def _network(chain: Sequence[Layer]) -> Arguments:

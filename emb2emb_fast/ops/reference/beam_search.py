@@ -42,12 +42,7 @@ def beam_search(
     rows = torch.arange(len(closers), device=closers.device)
     previous = torch.full_like(closers, start)
     for position in range(prefixes.shape[1]):
-        reading, ahead = position < prefix_lengths, decoder_step(weights, state, previous)
-        state = state._replace(
-            hidden=ahead.hidden.where(reading[:, None], state.hidden),
-            memory=ahead.memory.where(reading[:, None], state.memory),
-        )
-        previous = prefixes[:, position].where(reading, previous)
+        state, previous = read_token(weights, state, previous, prefixes[:, position], position < prefix_lengths)
 
     scores = state.hidden.new_zeros(len(rows), 1)
     written = closers.new_zeros(len(rows), 1, max_tokens)
@@ -57,19 +52,9 @@ def beam_search(
     for length in range(max_tokens + 1):
         state = decoder_step(weights, state, previous)
         logits = decoder_logits(weights, state).unflatten(0, scores.shape)
-        closing, writing = logits[rows, :, closers], logits[:, :, choices]
-        total = writing.logsumexp(2)
-        base = scores - total.where(torch.isin(closers, choices)[:, None], total.logaddexp(closing))
+        closed, extended = score_endings(logits, scores, closers, choices, floor)
+        best = keep_best(best, Hypotheses(written, torch.full_like(written[..., 0], length), closed))
 
-        closed = (base + closing).where(base + closing > floor, -torch.inf)
-        pool = [
-            torch.cat(pair, 1)
-            for pair in zip(best, (written, torch.full_like(written[..., 0], length), closed), strict=True)
-        ]
-        order = pool[2].argsort(dim=1, descending=True, stable=True)[:, :results]
-        best = Hypotheses(*(part[rows[:, None], order] for part in pool))
-
-        extended = (base[..., None] + writing).flatten(1)
         if length == max_tokens or not (extended > best.scores[:, -1:].clamp(min=floor)).any():
             break
         width = scores.shape[1]
@@ -79,3 +64,34 @@ def beam_search(
         written = written[rows[:, None], parents]
         written[:, :, length] = tokens
     return best
+
+
+def read_token(
+    weights: DecoderWeights, state: DecoderState, previous: Tensor, token: Tensor, reading: Tensor
+) -> tuple[DecoderState, Tensor]:
+    """The rows that are still `reading` take in `previous`, and `token` takes its place."""
+    ahead = decoder_step(weights, state, previous)
+    hidden = ahead.hidden.where(reading[:, None], state.hidden)
+    memory = ahead.memory.where(reading[:, None], state.memory)
+    return state._replace(hidden=hidden, memory=memory), token.where(reading, previous)
+
+
+def score_endings(
+    logits: Tensor, scores: Tensor, closers: Tensor, choices: Tensor, floor: float
+) -> tuple[Tensor, Tensor]:
+    """From logits [B, K, V], each hypothesis's score once closed [B, K], and once extended by each choice [B, K C]."""
+    closing = logits.gather(2, closers[:, None, None].expand(-1, logits.shape[1], 1))[..., 0]
+    writing = logits.index_select(2, choices)
+    total = writing.logsumexp(2)
+    closer_is_choice = (closers[:, None] == choices).any(1, keepdim=True)
+    base = scores - total.where(closer_is_choice, total.logaddexp(closing))
+    closed = base + closing
+    return closed.masked_fill(~(closed > floor), -torch.inf), (base[..., None] + writing).flatten(1)
+
+
+def keep_best(best: Hypotheses, more: Hypotheses) -> Hypotheses:
+    """The best of both, as many as `best` has. Of two that tie, the earlier stays."""
+    pool = Hypotheses._make(torch.cat(pair, 1) for pair in zip(best, more, strict=True))
+    order = pool.scores.argsort(dim=1, descending=True, stable=True)[:, : best.scores.shape[1]]
+    rows = torch.arange(len(order), device=order.device)[:, None]
+    return Hypotheses._make(part[rows, order] for part in pool)

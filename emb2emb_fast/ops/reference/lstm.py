@@ -79,8 +79,12 @@ def lstm_score(
     weights: LSTMWeights, tokens: Tensor, lengths: Tensor, gate_term: Tensor, projection: Tensor, targets: Tensor
 ) -> Tensor:
     """[B, T]: each projected state's product with its target's embedding, and 0 past a row's length."""
-    scores = (F.linear(lstm_states(weights, tokens, gate_term), projection) * weights.embedding[targets]).sum(2)
-    return scores.masked_fill(torch.arange(tokens.shape[1], device=tokens.device) >= lengths[:, None], 0)
+    return score_states(lstm_states(weights, tokens, gate_term), lengths, projection, weights.embedding[targets])
+
+
+def score_states(states: Tensor, lengths: Tensor, projection: Tensor, embedded_targets: Tensor) -> Tensor:
+    scores = (F.linear(states, projection) * embedded_targets).sum(2)
+    return scores.masked_fill(torch.arange(states.shape[1], device=states.device) >= lengths[:, None], 0)
 
 
 def decoder_step(weights: DecoderWeights, state: DecoderState, tokens: Tensor) -> DecoderState:

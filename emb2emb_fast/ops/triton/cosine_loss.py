@@ -63,7 +63,7 @@ def _block(dim: int) -> int:
     return min(triton.next_power_of_2(max(dim, 1)), _MOST_BLOCK)
 
 
-def forward(a: Tensor, b: Tensor, loss: Tensor, sums: Tensor) -> None:
+def forward(loss: Tensor, sums: Tensor, a: Tensor, b: Tensor) -> None:
     with gpu.on_device_of(a):
         forward_kernel[(loss.numel(),)](a, b, loss, sums, a.shape[-1], _block(a.shape[-1]))
 

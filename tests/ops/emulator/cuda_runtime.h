@@ -4,7 +4,7 @@
 #pragma once
 
 #include <math.h>
-#include <setjmp.h>
+#include <sanitizer/asan_interface.h>
 #include <ucontext.h>
 
 #include <algorithm>
@@ -29,34 +29,37 @@ using cudaStream_t = void*;
 enum cudaError_t { cudaSuccess, cudaErrorInvalidValue, kDivergence, kOverrun };
 enum cudaFuncAttribute { cudaFuncAttributeMaxDynamicSharedMemorySize };
 struct dim3 { unsigned x; };
-struct alignas(16) float4 { float x, y, z, w; };
 inline dim3 threadIdx, blockIdx, blockDim;
 
 namespace emb2emb::cuda { alignas(16) inline float shared[32 * 1024]; }
 
 namespace emulator {
 
+using Place = void* [5];
 enum Stop { kRunning, kAtWarpCall, kAtBarrier, kFinished };
 struct Thread {
-  jmp_buf place;
+  Place place;
   Stop stop;
   unsigned calls, posted[2];  // two, since a lane may post again before all have read
   std::vector<char> stack = std::vector<char>(1 << 16);
 };
 inline Thread threads[256];
-inline jmp_buf scheduler;
+inline Place scheduler;
 inline std::function<void()> body;
 inline std::minstd_rand random;
 
-inline void yield(Stop stop) {
+// The compiler's own jumps, since AddressSanitizer intercepts the C library's and makes them very slow.
+[[gnu::noinline, gnu::no_sanitize_address]] inline void jump(Place place) { __builtin_longjmp(place, 1); }
+
+[[gnu::noipa, gnu::no_sanitize_address]] inline void yield(Stop stop) {
   threads[threadIdx.x].stop = stop;
-  if (!_setjmp(threads[threadIdx.x].place)) _longjmp(scheduler, 1);
+  if (!__builtin_setjmp(threads[threadIdx.x].place)) jump(scheduler);
 }
 
-[[gnu::noinline]] inline void resume(unsigned thread) {
+[[gnu::noipa, gnu::no_sanitize_address]] inline void resume(unsigned thread) {
   threadIdx.x = thread;
-  if (_setjmp(scheduler)) return;
-  if (threads[thread].stop != kRunning) _longjmp(threads[thread].place, 1);
+  if (__builtin_setjmp(scheduler)) return;
+  if (threads[thread].stop != kRunning) jump(threads[thread].place);
   ucontext_t context;
   getcontext(&context);
   context.uc_stack = {threads[thread].stack.data(), 0, threads[thread].stack.size()};
@@ -97,7 +100,6 @@ inline auto exchange(unsigned value) {
 
 inline void __syncthreads() { emulator::yield(emulator::kAtBarrier); }
 inline int __popc(unsigned bits) { return std::popcount(bits); }
-inline int atomicAdd(int* total, int amount) { return (*total += amount) - amount; }
 
 template <class T>
 T __shfl_xor_sync(unsigned, T value, int gap) {
@@ -124,7 +126,10 @@ cudaError_t cudaLaunchKernel(void (*kernel)(Args), dim3 blocks, dim3 threads, vo
   blockDim = threads;
   for (blockIdx.x = 0; blockIdx.x < blocks.x; ++blockIdx.x) {
     std::memset(memory, 0xff, end - memory);
-    if (!emulator::run_block()) return kDivergence;
+    ASAN_POISON_MEMORY_REGION(memory + bytes, end - memory - bytes);
+    const bool agreed = emulator::run_block();
+    ASAN_UNPOISON_MEMORY_REGION(memory + bytes, end - memory - bytes);
+    if (!agreed) return kDivergence;
     if (std::count(memory + bytes, end, char(0xff)) != end - memory - long(bytes)) return kOverrun;
   }
   return cudaSuccess;

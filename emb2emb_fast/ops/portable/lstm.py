@@ -1,0 +1,79 @@
+"""Reading given tokens in one call of torch's LSTM, which on a GPU is cuDNN's."""
+
+import threading
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from emb2emb_fast.ops import gpu
+from emb2emb_fast.ops.reference.lstm import LSTMWeights, pool_states, score_states
+
+_MOST_STATES = 1 << 26  # numbers held at once; cuDNN's workspace is several times as large
+_setting_precision = threading.Lock()
+
+
+def run(inputs: Tensor, start: Sequence[Tensor], parameters: Sequence[Tensor]) -> Tensor:
+    """The states [B, T, H] over `inputs` [B, T, I], from the hidden state and memory [B, H] in `start`.
+
+    `parameters` are weight_ih, weight_hh, bias_ih and bias_hh.
+    """
+    state = [part[None].to(inputs.dtype).contiguous() for part in start]
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "RNN module weights")  # made anew for each call, they cannot stay packed
+        return torch.lstm(inputs, state, list(parameters), True, 1, 0.0, torch.is_grad_enabled(), False, True)[0]
+
+
+def lstm_pool(weights: LSTMWeights, tokens: Tensor, lengths: Tensor, total: bool) -> Tensor:
+    """As the reference, for float32 weights."""
+    pooled = []
+    with _in_float32(tokens):
+        for rows in _batches(weights, tokens):
+            pooled.append(pool_states(_states(weights, tokens[rows]), lengths[rows], total))
+    return torch.cat(pooled)
+
+
+def lstm_score(
+    weights: LSTMWeights, tokens: Tensor, lengths: Tensor, gate_term: Tensor, projection: Tensor, targets: Tensor
+) -> Tensor:
+    """As the reference, for float32 weights."""
+    weights, scores = weights._replace(bias_ih=weights.bias_ih + gate_term), []
+    with _in_float32(tokens):
+        for rows in _batches(weights, tokens):
+            states = _states(weights, tokens[rows])
+            scores.append(score_states(states, lengths[rows], projection, weights.embedding[targets[rows]]))
+    return torch.cat(scores)
+
+
+def _batches(weights: LSTMWeights, tokens: Tensor) -> list[slice]:
+    size = max(_MOST_STATES // (tokens.shape[1] * weights.weight_hh.shape[1]), 1)
+    return [slice(start, start + size) for start in range(0, max(len(tokens), 1), size)]
+
+
+def _states(weights: LSTMWeights, tokens: Tensor) -> Tensor:
+    inputs, width = F.embedding(tokens, weights.embedding), weights.weight_hh.shape[1]
+    if not len(tokens):
+        return inputs.new_empty(*tokens.shape, width)
+    parameters = weights.weight_ih, weights.weight_hh, weights.bias_ih, weights.bias_hh
+    zeros = inputs.new_zeros(len(tokens), width)
+    return run(inputs, (zeros, zeros), parameters)
+
+
+@contextmanager
+def _in_float32(near: Tensor) -> Iterator[None]:
+    """cuDNN rounds to TF32 by default, which moves a vector by 1e-3. Here it does only if cuBLAS may."""
+    allowed = gpu.allows_tf32(near)
+    owner = torch.backends.cudnn.rnn if gpu.HAS_FP32_PRECISION else torch.backends.cudnn
+    name, value = (
+        ("fp32_precision", "tf32" if allowed else "ieee") if gpu.HAS_FP32_PRECISION else ("allow_tf32", allowed)
+    )
+    with _setting_precision, gpu.on_device_of(near):
+        before = getattr(owner, name)
+        setattr(owner, name, value)
+        try:
+            yield
+        finally:
+            setattr(owner, name, before)
