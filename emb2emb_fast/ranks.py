@@ -33,10 +33,18 @@ class Ranks:
 
     def gather(self, value: Any) -> list[Any]:
         """Every process's value for the leader, in order of rank, and nothing for the others."""
-        values = [value] * self.count * self.leads
+        values = [value] * self.count if self.leads else []
         if self.count > 1:
             dist.gather_object(value, values if self.leads else None)
         return values
+
+
+def own_device(device: str | torch.device | None) -> str | torch.device | None:
+    """In a torchrun job, "cuda" with no number means each process's own GPU."""
+    if str(device) != "cuda" or "LOCAL_RANK" not in os.environ:
+        return device
+    visible = max(torch.cuda.device_count(), 1)  # a scheduler may show each process only its own
+    return f"cuda:{int(os.environ['LOCAL_RANK']) % visible}"
 
 
 @contextmanager

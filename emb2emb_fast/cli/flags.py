@@ -4,9 +4,12 @@ import os
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import emb2emb_fast as ef
+
+if TYPE_CHECKING:
+    import torch
 
 
 def add_file_flags(parser: ArgumentParser) -> None:
@@ -57,6 +60,7 @@ def leads() -> bool:
     return not distributed() or os.environ["RANK"] == "0"
 
 
-def device(options: Namespace) -> str | None:
-    """Under torchrun, "cuda" means each process's own GPU."""
-    return f"cuda:{os.environ['LOCAL_RANK']}" if options.device == "cuda" and distributed() else options.device
+def device(options: Namespace) -> "str | torch.device | None":
+    from emb2emb_fast.ranks import own_device  # it imports torch
+
+    return own_device(options.device) if distributed() else options.device

@@ -2,10 +2,14 @@
 
 import io
 import os
+import signal
 import sys
+import threading
 import time
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from types import FrameType
 
 from emb2emb_fast.cli.parser import build_parser
 from emb2emb_fast.errors import BackendError, InputError
@@ -21,7 +25,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         options = build_parser().parse_args(arguments)
         options.started = time.monotonic()
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), _cleaning_up_on_signals():
             warnings.showwarning = lambda message, *_, **__: print(f"emb2emb: warning: {message}", file=sys.stderr)
             options.run(options)
         sys.stdout.flush()
@@ -35,3 +39,23 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"emb2emb: {error}", file=sys.stderr)
         return 1 if isinstance(error, OSError) else 2
     return 0
+
+
+@contextmanager
+def _cleaning_up_on_signals() -> Iterator[None]:
+    """Let SIGTERM and SIGHUP unwind the stack, as Ctrl-C does, so that no partial file is left."""
+
+    def stop(number: int, _: FrameType | None) -> None:
+        raise SystemExit(128 + number)
+
+    numbers = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
+    allowed = threading.current_thread() is threading.main_thread()
+    # One that is ignored, as under nohup, or that the caller handles, stays so.
+    taken = [number for number in numbers if allowed and signal.getsignal(number) == signal.SIG_DFL]
+    for number in taken:
+        signal.signal(number, stop)
+    try:
+        yield
+    finally:
+        for number in taken:
+            signal.signal(number, signal.SIG_DFL)

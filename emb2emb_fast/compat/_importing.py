@@ -11,14 +11,13 @@ from torch import Tensor
 from emb2emb_fast.autoencoders.authors import AuthorsAutoencoder, AuthorsConfig
 from emb2emb_fast.errors import InputError
 from emb2emb_fast.latent.weights import load_checked
-from emb2emb_fast.rewriting.folder import cause
+from emb2emb_fast.rewriting.folder import cause, check_vacant
 from emb2emb_fast.rewriting.model import MAX_PASSAGE_WORDS, Model, ModelConfig
 from emb2emb_fast.rewriting.rewriter import Rewriter
 from emb2emb_fast.rewriting.storage import save_model
 from emb2emb_fast.text.files import PathLike
 from emb2emb_fast.text.lines import read_lines
 from emb2emb_fast.text.tokenizer import Tokenizer
-from emb2emb_fast.training.workspace import check_vacant
 
 _DEFAULTS = {
     "model_file": "model.pickle",

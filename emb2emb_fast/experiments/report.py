@@ -1,10 +1,13 @@
 """A sweep as one HTML page that needs no other file and runs no script."""
 
 import base64
+import json
 from collections.abc import Mapping, Sequence
 from html import escape
+from pathlib import Path
 from typing import Any, NamedTuple
 
+from emb2emb_fast.errors import InputError
 from emb2emb_fast.evaluation.tables import cells
 from emb2emb_fast.text.differences import differences
 
@@ -29,6 +32,18 @@ class Example(NamedTuple):
     source: str
     target: str
     versions: Mapping[str, tuple[str, bool]]  # each system's text, and whether the judge accepts it
+
+
+def check_vacant(folder: Path, stem: str, suffixes: Sequence[str]) -> None:
+    """A report may replace an earlier one, which is known by the curves in its JSON, and no other file."""
+    try:
+        if isinstance(json.loads((folder / f"{stem}.json").read_bytes())["curves"], dict):
+            return
+    except (OSError, ValueError, TypeError, KeyError):
+        pass
+    for suffix in "json", *suffixes:
+        if (path := folder / f"{stem}.{suffix}").exists():
+            raise InputError(f"{path} is in the way, and is no part of an earlier report; move it, or choose another --out")
 
 
 def page(

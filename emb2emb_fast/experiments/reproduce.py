@@ -10,11 +10,12 @@ import torch
 
 from emb2emb_fast.errors import InputError
 from emb2emb_fast.evaluation.tables import markdown
-from emb2emb_fast.experiments import charts
+from emb2emb_fast.experiments import charts, report
 from emb2emb_fast.experiments.names import EXPERIMENTS
 from emb2emb_fast.experiments.workbench import SCALES, Findings, Workbench
 from emb2emb_fast.rewriting.rewriter import usable_device
 from emb2emb_fast.text.files import PathLike, atomic_write, make_folder
+from emb2emb_fast.training.randomness import own_random_state
 
 
 def reproduce(
@@ -37,10 +38,11 @@ def reproduce(
         raise InputError(f"there is no data folder at {data}")
     charts.new_figure()  # fails now if it must, and not after the training
     target, folder = usable_device(device), make_folder(Path(out) / scale)
+    report.check_vacant(folder, name, ("md", "png"))
     _check_same_data(folder, Path(data))
     module, function, *arguments = EXPERIMENTS[name]
     experiment = getattr(import_module(f"emb2emb_fast.experiments.{module}"), function)
-    with torch.random.fork_rng([]):
+    with own_random_state(target):
         findings: Findings = experiment(Workbench(Path(data), folder, SCALES[scale], target, progress), *arguments)
 
     result = asdict(findings)

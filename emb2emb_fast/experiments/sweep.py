@@ -60,6 +60,7 @@ def sweep(
         rewriter.rewrite([], target, method, strength)  # checks the settings, before the judge trains
     if out is not None:
         charts.new_figure()
+        report.check_vacant(Path(out), "sweep", ("html", "png"))
     values = [target.partition("=")[2] or target for target in targets]
     scorer = Scorer(sources, references, judge, values, None, tokenize, lowercase, rivals)
     folder = None if out is None else make_folder(out)
@@ -88,6 +89,6 @@ def _write(folder: Path, result: dict[str, Any], usual: float, examples: Sequenc
     curves, png = result["curves"], charts.chart(result["curves"], result["points"])
     note = f"{result['count']:,} texts; BLEU signature {result['bleu_signature']}."
     page = report.page(png, curve_rows(curves, usual) | result["points"], curve_rows(curves), examples, note)
-    for suffix, content in {"png": png, "html": page.encode(), "json": json.dumps(result, indent=1).encode()}.items():
+    for suffix, content in {"json": json.dumps(result, indent=1).encode(), "png": png, "html": page.encode()}.items():
         with atomic_write(folder / f"sweep.{suffix}") as file:
             file.write(content)

@@ -50,6 +50,8 @@ class Aspects:
     def __init__(self, aspects: Sequence[Aspect]) -> None:
         self.all = list(aspects)
         for aspect in aspects:
+            if not isinstance(aspect.name, str):
+                raise InputError(f"an aspect's name must be a string, got {aspect.name!r}")
             check_style_names(aspect.values)
             if not -math.inf < aspect.scale[0] < aspect.scale[1] < math.inf:
                 raise InputError(f"the scale of {aspect.name!r} must rise, got {aspect.values}")

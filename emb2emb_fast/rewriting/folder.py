@@ -2,26 +2,42 @@
 
 import hashlib
 import json
+import re
+import secrets
 import shutil
 from pathlib import Path
 from typing import Any
 
 from emb2emb_fast import hub
 from emb2emb_fast.errors import InputError
-from emb2emb_fast.text.files import PathLike, atomic_write
+from emb2emb_fast.text.files import PathLike, atomic_write, make_folder
 
 FORMAT_VERSION = 1
 BUNDLED = Path(__file__).parent.parent / "pretrained" / "yelp"
 
 CONFIG, WEIGHTS, TOKENIZER = _FILES = "config.json", "model.safetensors", "tokenizer.json"
 _MAX_CONFIG_BYTES = 1 << 20
-# Three files cannot be replaced in one step. They are gathered in a hidden folder that appears only once
-# it is whole, and then moved up. Reading looks there first, so it always finds one model, old or new.
-_STAGING, _INCOMING = ".staging", ".incoming"
+# Three files cannot be replaced in one step. They are gathered in a new hidden folder, and then moved up. Reading
+# looks there first once it is whole, so it always finds one model, old or new. Release 0.1.0 gave it no tag.
+_INCOMING = re.compile(r"\.incoming(-[0-9a-f]{8})?")
 
 
 def holds_model(folder: Path) -> bool:
-    return any(_locate(folder, name).exists() for name in _FILES)
+    """Whether this library has saved a model there."""
+    return _stored_digests(_locate(folder)[CONFIG]) is not None
+
+
+def check_vacant(folder: Path, overwrite: bool, option: str = "--overwrite") -> None:
+    """Refuse to save over a model unless told to, and over anything else at all."""
+    if holds_model(folder):
+        if not overwrite:
+            raise InputError(f"{folder} already holds a model; pass {option} to replace it")
+        return
+    for name in _FILES:
+        if (folder / name).exists() or (folder / name).is_symlink():
+            raise InputError(
+                f"{folder / name} is in the way, and is no part of an emb2emb model; move it, or choose another folder"
+            )
 
 
 def find_folder(name: PathLike | None) -> Path:
@@ -37,15 +53,17 @@ def write_folder(folder: Path, config: dict[str, Any], weights: bytes, tokenizer
     config = {"format_version": FORMAT_VERSION, **config, "sha256": digests}
     contents[CONFIG] = (json.dumps(config, indent=2) + "\n").encode()
 
+    check_vacant(folder, overwrite=True)
     _move_up(folder)
-    (folder / _STAGING).mkdir(parents=True, exist_ok=True)
+    incoming = make_folder(folder) / f".incoming-{secrets.token_hex(4)}"
+    incoming.mkdir()
     try:
-        for name, data in contents.items():
-            with atomic_write(folder / _STAGING / name) as file:
+        for name, data in contents.items():  # the config comes last, and makes it whole
+            with atomic_write(incoming / name) as file:
                 file.write(data)
-        (folder / _STAGING).rename(folder / _INCOMING)
-    finally:
-        shutil.rmtree(folder / _STAGING, ignore_errors=True)
+    except BaseException:
+        shutil.rmtree(incoming)
+        raise
     _move_up(folder)
 
 
@@ -53,10 +71,11 @@ def read_folder(folder: Path) -> tuple[dict[str, Any], bytes, bytes]:
     """What `write_folder` was given."""
     if not folder.is_dir():
         raise InputError(f"there is no model folder at {folder}")
+    paths = _locate(folder)
     for name in _FILES:
-        if not _locate(folder, name).is_file():
+        if not paths[name].is_file():
             raise InputError(f"{folder} is not a whole model folder: it has no {name}")
-    path = _locate(folder, CONFIG)
+    path = paths[CONFIG]
     try:
         if path.stat().st_size > _MAX_CONFIG_BYTES:
             raise ValueError("it is larger than 1 MB")
@@ -67,7 +86,7 @@ def read_folder(folder: Path) -> tuple[dict[str, Any], bytes, bytes]:
         del config["sha256"]
     except (ValueError, TypeError, KeyError, RecursionError) as error:
         raise InputError(f"cannot use {path}: {cause(error)}") from error
-    contents = {name: _locate(folder, name).read_bytes() for name in digests}
+    contents = {name: paths[name].read_bytes() for name in digests}
     for name, data in contents.items():
         if hashlib.sha256(data).hexdigest() != digests[name]:
             raise InputError(
@@ -80,13 +99,41 @@ def cause(error: Exception) -> str:
     return f"it lacks {error}" if isinstance(error, KeyError) else " ".join(str(error).split())[:200]
 
 
-def _locate(folder: Path, name: str) -> Path:
-    incoming = folder / _INCOMING / name
-    return incoming if incoming.exists() else folder / name
+def _stored_digests(config: Path) -> dict[str, str] | None:
+    """The checksums in a config that `write_folder` made, and None for any other file."""
+    try:
+        if not config.is_file() or config.stat().st_size > _MAX_CONFIG_BYTES:
+            return None
+        fields = json.loads(config.read_bytes())
+        digests = {name: fields["sha256"][name] for name in (WEIGHTS, TOKENIZER)}
+    except (OSError, ValueError, TypeError, KeyError, RecursionError):
+        return None
+    return digests if "format_version" in fields else None
+
+
+def _locate(folder: Path) -> dict[str, Path]:
+    """Where each file is: in the folder, unless a save was killed as it moved them up."""
+    settled = {name: folder / name for name in _FILES}
+    for incoming in sorted(folder.glob(".incoming*")):
+        if not _INCOMING.fullmatch(incoming.name) or incoming.is_symlink():
+            continue
+        waiting = {path.name: path for path in incoming.glob("*")}
+        if waiting and waiting.keys() <= settled.keys() and _is_one_model(settled | waiting):
+            return settled | waiting
+    return settled
+
+
+def _is_one_model(paths: dict[str, Path]) -> bool:
+    digests = _stored_digests(paths[CONFIG])
+    return digests is not None and all(
+        paths[name].is_file() and hashlib.sha256(paths[name].read_bytes()).hexdigest() == digest
+        for name, digest in digests.items()
+    )
 
 
 def _move_up(folder: Path) -> None:
-    if (folder / _INCOMING).exists():
-        for name in _FILES:
-            _locate(folder, name).replace(folder / name)
-        shutil.rmtree(folder / _INCOMING)
+    waiting = [path for path in _locate(folder).values() if path.parent != folder]
+    for path in waiting:
+        path.replace(folder / path.name)
+    if waiting:
+        waiting[0].parent.rmdir()

@@ -15,7 +15,7 @@ from emb2emb_fast.ops.checks import check_count
 from emb2emb_fast.rewriting import pair_methods, style_methods
 from emb2emb_fast.rewriting.aspects import Goal
 from emb2emb_fast.rewriting.documents import BATCH, Part, assemble
-from emb2emb_fast.rewriting.folder import holds_model
+from emb2emb_fast.rewriting.folder import check_vacant
 from emb2emb_fast.rewriting.model import Model
 from emb2emb_fast.rewriting.pair_model import PairModel
 from emb2emb_fast.rewriting.results import Rewrite
@@ -50,8 +50,7 @@ class Rewriter:
         return cls(model)
 
     def save(self, folder: PathLike, overwrite: bool = False) -> None:
-        if not overwrite and holds_model(Path(folder)):
-            raise InputError(f"{folder} already holds a model; pass overwrite=True to replace it")
+        check_vacant(Path(folder), overwrite, "overwrite=True")
         save_model(self._model, folder)
 
     @property

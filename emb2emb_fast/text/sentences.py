@@ -5,8 +5,6 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-import sentencex
-
 from emb2emb_fast.text.words import Word, split_words
 
 _PAUSES = frozenset({",", ";", ":", "-", "--", "–", "—", "...", "…", ")", ".", "!", "?"})
@@ -22,6 +20,8 @@ class Passage(NamedTuple):
 
 def sentence_starts(text: str) -> list[int]:
     """Where each sentence begins. A line break also ends one."""
+    import sentencex  # only here, so that the kernels and FGIM work where it is not installed
+
     starts, position = [], 0
     for line in text.splitlines(keepends=True):
         found = position

@@ -19,6 +19,7 @@ _WORD = regex.compile(
     | {CLITIC}
     | (?:(?!{CLITIC})\w)+(?:(?!{CLITIC})[-/&'’]\w(?:(?!{CLITIC})\w)*)*
     | \.{{2,}} | -{{2,}} | `` | ''
+    | \p{{RI}}{{2}}[\p{{GCB=Extend}}\p{{GCB=ZWJ}}\p{{GCB=SpacingMark}}]*  # a flag; \X would count all those before it
     | \X                                            # any other symbol; an emoji stays whole
     """,
     regex.VERBOSE | regex.IGNORECASE,

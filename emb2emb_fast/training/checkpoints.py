@@ -9,8 +9,12 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
+from emb2emb_fast.errors import InputError
 from emb2emb_fast.latent.weights import distinct_weights
 from emb2emb_fast.text.files import atomic_write
+
+# Every stage that saves a checkpoint, as STAGE.safetensors. A run removes these files and no others.
+STAGES = ("critic", "autoencoder", "fill-offsets", "language-model", "classifier", "mappings", "mapping", "seq2seq")
 
 
 @dataclass
@@ -38,9 +42,12 @@ def write_checkpoint(path: Path, module: nn.Module, optimizer: torch.optim.Optim
 def read_checkpoint(path: Path) -> Checkpoint | None:
     if not path.exists():
         return None
-    with safetensors.safe_open(path, "pt") as file:
-        tensors = {key: file.get_tensor(key).clone() for key in file.keys()}  # noqa: SIM118 (not a dict)
-        return Position(**json.loads(file.metadata()["position"])), tensors
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            tensors = {key: file.get_tensor(key).clone() for key in file.keys()}  # noqa: SIM118 (not a dict)
+            return Position(**json.loads(file.metadata()["position"])), tensors
+    except (safetensors.SafetensorError, ValueError, TypeError, KeyError) as error:
+        raise InputError(f"the checkpoint {path} is damaged: {error}") from error
 
 
 def restore(checkpoint: Checkpoint, module: nn.Module, optimizer: torch.optim.Optimizer) -> Position:

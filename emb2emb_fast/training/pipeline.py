@@ -11,7 +11,8 @@ import torch
 from emb2emb_fast.autoencoders.base import Autoencoder
 from emb2emb_fast.errors import InputError
 from emb2emb_fast.latent.mappings import check_mapping
-from emb2emb_fast.ranks import joined
+from emb2emb_fast.ranks import joined, own_device
+from emb2emb_fast.rewriting.folder import check_vacant
 from emb2emb_fast.rewriting.pair_model import check_system
 from emb2emb_fast.rewriting.rewriter import Rewriter, usable_device
 from emb2emb_fast.rewriting.storage import save_model
@@ -21,9 +22,10 @@ from emb2emb_fast.training.assembly import PRETRAINED, Start, new_model
 from emb2emb_fast.training.corpus import Corpus
 from emb2emb_fast.training.examples import Examples, Table
 from emb2emb_fast.training.loop import Run
+from emb2emb_fast.training.randomness import own_random_state
 from emb2emb_fast.training.recipes import check_preset, choose_recipe, reshape
 from emb2emb_fast.training.stages import Job
-from emb2emb_fast.training.workspace import check_vacant, scratch_folder, workspace
+from emb2emb_fast.training.workspace import TOKENIZER, scratch_folder, workspace
 
 _PAIR_ADVERSARIAL_WEIGHT = 0.032  # Mai et al.'s best on WikiLarge
 
@@ -87,19 +89,18 @@ def train(
     ):
         if wrong:
             raise InputError(message)
-    target, folder = usable_device(device), None if out is None else Path(out)
+    target = usable_device(own_device(device) if distributed else device)
 
     with (
         joined(distributed, target) as ranks,
-        torch.random.fork_rng([]),
+        own_random_state(target),
         torch.inference_mode(False),
         torch.enable_grad(),
     ):
-        run, folder = (
-            Run(None if minutes is None else 60 * minutes, seed, progress, ranks),
-            folder if ranks.leads else None,
-        )
-        check_vacant(folder, overwrite)
+        run = Run(None if minutes is None else 60 * minutes, seed, progress, ranks)
+        folder = Path(out) if out is not None and ranks.leads else None
+        if folder is not None:
+            check_vacant(folder, overwrite)
         examples = Examples(styles, table, pairs, unlabelled, (no_label, unstated), scratch_folder(folder))
         recipe = choose_recipe(preset, examples.words.total(), run.seconds)
         recipe = reshape(recipe, cell, layers, latent_size) if reshaped else recipe
@@ -136,7 +137,7 @@ def train(
 
 def _tokenizer(run: Run, examples: Examples, size: int) -> Tokenizer:
     """Checkpoints hold token ids, so a resumed run keeps its tokenizer, and every process has the leader's."""
-    path = None if run.folder is None else run.folder / "tokenizer.json"
+    path = None if run.folder is None else run.folder / TOKENIZER
     if path and path.exists():
         return run.ranks.agree(Tokenizer(path.read_text(encoding="utf-8")))
     tokenizer = run.ranks.agree(Tokenizer.train(examples.words, size))

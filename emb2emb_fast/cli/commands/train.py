@@ -80,7 +80,7 @@ def run(options: Namespace) -> None:
         pairs=options.pairs and [stream(path) for path in options.pairs],
         unlabelled=stream(*options.unlabelled),
         minutes=minutes,
-        device=flags.device(options),
+        device=options.device,
         distributed=flags.distributed(),
         progress=not options.quiet,
         **{name: value for name, value in flags.chosen(options, *_SETTINGS).items() if value is not None},
