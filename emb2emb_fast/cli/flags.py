@@ -2,20 +2,26 @@
 
 import os
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import emb2emb_fast as ef
+from emb2emb_fast.errors import InputError
+from emb2emb_fast.text.formats.registry import FORMATS, misfits
+from emb2emb_fast.text.formats.source import Request
+from emb2emb_fast.text.names import fold
+from emb2emb_fast.text.records import read_records
 
 if TYPE_CHECKING:
     import torch
 
 
 def add_file_flags(parser: ArgumentParser) -> None:
-    parser.add_argument("--column", metavar="NAME", help='the text column of a table or JSON Lines (default: "text")')
+    parser.add_argument("--column", metavar="NAME", help='the text column or key of a table (default: "text")')
+    parser.add_argument("--sheet", metavar="NAME", help="of a workbook (default: the one with the text column)")
     parser.add_argument("--encoding", default="utf-8", help="of the input files (default: utf-8)")
-    parser.add_argument("--format", help="text, csv, tsv or jsonl (default: by the file's suffix)")
+    parser.add_argument("--format", help=f"{', '.join(FORMATS)} (default: by the file's suffix)")
 
 
 def add_model_flags(parser: ArgumentParser) -> None:
@@ -34,21 +40,38 @@ def chosen(options: Namespace, *names: str) -> dict[str, Any]:
     return {name: getattr(options, name) for name in names}
 
 
-def read(path: str | Path, options: Namespace) -> list[str]:
-    return ef.read_texts(path, options.column, options.encoding, options.format)
-
-
 def by_style(files: Iterable[tuple[str, Path]]) -> dict[str, list[Path]]:
     """A style that is named again gathers all its files."""
     styles: dict[str, list[Path]] = {}
     for style, path in files:
-        name = next((known for known in styles if known.casefold() == style.casefold()), style)
+        name = next((known for known in styles if fold(known) == fold(style)), style)
         styles.setdefault(name, []).append(path)
     return styles
 
 
-def read_styles(files: Iterable[tuple[str, Path]], options: Namespace) -> dict[str, list[str]]:
-    return {style: [text for path in paths for text in read(path, options)] for style, paths in by_style(files).items()}
+class Files:
+    """A command's input files, which may differ in format. Each option goes to those that it can apply to."""
+
+    def __init__(self, options: Namespace, paths: Iterable[str | Path]) -> None:
+        self._given = chosen(options, "column", "encoding", "format", "sheet")
+        faults = [misfits(Request(path, **self._given)) for path in paths]
+        for option, message in faults[0].items() if faults else ():
+            if all(option in own for own in faults):
+                raise InputError(message)
+
+    def request(self, path: str | Path, column: str | None = None) -> Request:
+        unfit = misfits(Request(path, **self._given))
+        request = Request(path, **{name: value for name, value in self._given.items() if name not in unfit})
+        return request if column is None else replace(request, column=column)
+
+    def stream(self, *paths: str | Path) -> Iterator[str]:
+        return (text for path in paths for text, _ in read_records(self.request(path)))
+
+    def read(self, path: str | Path, column: str | None = None, may_be_blank: bool = False) -> list[str]:
+        return [text for text, _ in read_records(self.request(path, column), may_be_blank=may_be_blank)]
+
+    def read_styles(self, files: Iterable[tuple[str, Path]]) -> dict[str, list[str]]:
+        return {style: list(self.stream(*paths)) for style, paths in by_style(files).items()}
 
 
 def distributed() -> bool:

@@ -19,9 +19,12 @@ def bleu(
 def bleu_statistics(
     outputs: Sequence[str], references: Sequence[Sequence[str]], tokenize: str, lowercase: bool
 ) -> np.ndarray:
-    """For each text: its matching and total n-grams of each order, its length, and its references'."""
+    """For each text: its matching and total n-grams of each order, its length, and its references'.
+
+    Here `references` holds each output's own, however many.
+    """
     metric = BLEU(tokenize=tokenize, lowercase=lowercase, force=True)
-    scores = (metric.corpus_score([text], list(zip(own))) for text, *own in zip(outputs, *references, strict=True))
+    scores = (metric.corpus_score([text], list(zip(own))) for text, own in zip(outputs, references, strict=True))
     return np.array([[*score.counts, *score.totals, score.sys_len, score.ref_len] for score in scores], float)
 
 

@@ -5,6 +5,7 @@ from typing import Protocol
 
 from emb2emb_fast import hub
 from emb2emb_fast.errors import InputError
+from emb2emb_fast.text.limits import check_texts
 from emb2emb_fast.text.styles import check_styles
 from emb2emb_fast.text.words import word_forms
 
@@ -42,7 +43,8 @@ class NgramJudge:
             raise InputError("the judge's examples are too few: no word occurs in two of them") from error
 
     def __call__(self, texts: Sequence[str]) -> list[str]:
-        return [self.styles[number] for number in self._model.predict(texts)] if len(texts) else []
+        texts = check_texts(texts)
+        return [self.styles[number] for number in self._model.predict(texts)] if texts else []
 
 
 class NeuralJudge:
@@ -54,7 +56,8 @@ class NeuralJudge:
         self.styles: Sequence[str] = [labels[number].lower() for number in range(len(labels))]
 
     def __call__(self, texts: Sequence[str]) -> list[str]:
-        rows = self._tokenizer(list(texts), truncation=True)["input_ids"] if len(texts) else []
+        texts = check_texts(texts)
+        rows = self._tokenizer(texts, truncation=True)["input_ids"] if texts else []
         return [
             self.styles[number] for number in hub.map_by_length(rows, lambda ids: self._model(ids).logits.argmax(1))
         ]

@@ -35,10 +35,13 @@ def _f1(precision: float, recall: float) -> float:
 def pooled_statistics(
     sources: Sequence[str], outputs: Sequence[str], references: Sequence[Sequence[str]]
 ) -> np.ndarray:
-    """For each text, order and operation: the n-grams that were right, that the output had, and that were due."""
+    """For each text, order and operation: the n-grams that were right, that the output had, and that were due.
+
+    `references` holds each text's own, however many.
+    """
     tokenize, rows = Tokenizer13a(), []
-    for texts in zip(sources, outputs, *references, strict=True):
-        source, output, *own = (tokenize(text.lower()) for text in texts)
+    for given_source, given_output, given in zip(sources, outputs, references, strict=True):
+        source, output, *own = (tokenize(text.lower()) for text in (given_source, given_output, *given))
         for old, new, due in _orders(source, output, own):
             added, wanted = Counter(new.keys() - old.keys()), Counter(due.keys() - old.keys())
             for done, owed in (added, wanted), (old & new, old & due), (old - new, old - due):

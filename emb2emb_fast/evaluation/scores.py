@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from tqdm import tqdm
+
 from emb2emb_fast.errors import InputError
 from emb2emb_fast.evaluation.scorer import Fluency, Judging, Scorer
 from emb2emb_fast.text.limits import check_texts
@@ -19,17 +21,21 @@ def evaluate(
     tokenize: str = "13a",
     lowercase: bool = False,
     bootstrap: int = 0,
+    progress: bool = False,
 ) -> dict[str, Any]:
     """Score `outputs`, and under "copy" score the unchanged sources in the same way.
 
     `self_bleu` is always given. `bleu`, `sari` and `sari_sentence` need `references`: a list of reference
-    sets, each with one text an output. `accuracy` needs `to` (one style, or one an output) and `judge`: a
+    sets, each with one text an output, which is blank or None where it has none.
+    `accuracy` needs `to` (one style, or one an output) and `judge`: a
     Judge, the examples of each style to train an n-gram judge on, or a Hugging Face classifier's name.
     `perplexity` needs a `language_model`: one of ours, texts to train an n-gram model on, or a Hugging Face
     name. `tokenize` and `lowercase` are sacrebleu's. `bootstrap` resamples give each score's 95% `intervals`.
     """
     settings: dict[str, Any] = {"language_model": language_model, "tokenize": tokenize, "lowercase": lowercase}
-    scores = compare(sources, {"outputs": outputs}, references, judge, to, bootstrap=bootstrap, **settings)
+    scores = compare(
+        sources, {"outputs": outputs}, references, judge, to, bootstrap=bootstrap, progress=progress, **settings
+    )
     return scores.pop("outputs")["outputs"] | scores
 
 
@@ -44,15 +50,18 @@ def compare(
     tokenize: str = "13a",
     lowercase: bool = False,
     bootstrap: int = 1000,
+    progress: bool = False,
 ) -> dict[str, Any]:
     """As `evaluate`, for several systems side by side. Their scores come by name under "outputs"."""
     if not isinstance(outputs, Mapping) or not outputs:
         raise InputError("outputs must map each system's name to its texts")
     outputs = {name: check_texts(texts, name) for name, texts in outputs.items()}
     scorer = Scorer(sources, references, judge, to, language_model, tokenize, lowercase, outputs)
+    systems = tqdm([*outputs.values(), scorer.sources], "scoring", unit=" systems", disable=not progress)
+    *scores, copy = (scorer(texts, bootstrap) for texts in systems)
     return {
-        "outputs": {name: scorer(texts, bootstrap) for name, texts in outputs.items()},
-        "copy": scorer(scorer.sources, bootstrap),
+        "outputs": dict(zip(outputs, scores, strict=True)),
+        "copy": copy,
         "count": len(scorer.sources),
         "bleu_signature": scorer.signature,
     }

@@ -20,7 +20,8 @@ def table(bench: Workbench) -> Findings:
     A verdict counts only where the review states that aspect and the judge reads the source rightly.
     """
     train, reviews = (list(read_table(bench.data / "cebab" / f"{name}.csv", ASPECTS)) for name in ("train", "test"))
-    rewriter = bench.model("cebab", lambda: {"table": train, "autoencoder": "bundled"})
+    settings = {"table": train, "autoencoder": "bundled", "no_label": ["no majority"], "unstated": ["unknown"]}
+    rewriter = bench.model("cebab", lambda: settings)
     judges = {
         aspect: NgramJudge({value: [text for text, own in train if own[aspect] == value] for value in _OPPOSITE}, True)
         for aspect in ASPECTS

@@ -43,7 +43,9 @@ def check_vacant(folder: Path, stem: str, suffixes: Sequence[str]) -> None:
         pass
     for suffix in "json", *suffixes:
         if (path := folder / f"{stem}.{suffix}").exists():
-            raise InputError(f"{path} is in the way, and is no part of an earlier report; move it, or choose another --out")
+            raise InputError(
+                f"{path} is in the way, and is no part of an earlier report; move it, or choose another --out"
+            )
 
 
 def page(

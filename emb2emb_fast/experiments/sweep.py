@@ -22,11 +22,7 @@ _EXAMPLES = 50
 
 def rewrite_each(rewriter: Rewriter, texts: Sequence[str], targets: Sequence[str], **settings: Any) -> list[str]:
     """Rewrite every text toward its own target."""
-    found: dict[int, str] = {}
-    for to in dict.fromkeys(targets):
-        rows = [row for row, target in enumerate(targets) if target == to]
-        found.update(zip(rows, rewriter.rewrite([texts[row] for row in rows], to, **settings), strict=True))
-    return [found[row] for row in range(len(texts))]
+    return rewriter.rewrite(texts, to_each=targets, **settings)
 
 
 def sweep(
@@ -49,7 +45,8 @@ def sweep(
     `to` is one target or one a source, and for "aspect=value" the judge must know the value. The folder `out`
     gets sweep.png, sweep.html and sweep.json. The page's examples are at the strength nearest to 1.
     """
-    sources, rivals = check_texts(sources, "sources"), dict(rivals or {})
+    sources = check_texts(sources, "sources")
+    rivals = {name: check_texts(texts, name) for name, texts in (rivals or {}).items()}
     targets = [to] * len(sources) if isinstance(to, str) else check_texts(to, "to")
     methods, strengths = list(dict.fromkeys(methods or rewriter.methods)), sorted(set(strengths))
     if not strengths or judge is None or not rewriter.styles:
@@ -63,6 +60,8 @@ def sweep(
         report.check_vacant(Path(out), "sweep", ("html", "png"))
     values = [target.partition("=")[2] or target for target in targets]
     scorer = Scorer(sources, references, judge, values, None, tokenize, lowercase, rivals)
+    sources, targets = scorer.sources, targets[: len(scorer.sources)]  # without blank lines at the end
+    rivals = {name: scorer.aligned(texts, name) for name, texts in rivals.items()}
     folder = None if out is None else make_folder(out)
 
     usual, shown = min(strengths, key=lambda strength: abs(strength - 1)), {}

@@ -4,8 +4,10 @@ A text has one value of each aspect. A model trained on named styles has a singl
 """
 
 import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from itertools import accumulate, pairwise
 from numbers import Real
 from typing import Any, NamedTuple
@@ -15,11 +17,14 @@ from torch import Tensor
 
 from emb2emb_fast.errors import InputError
 from emb2emb_fast.text.limits import MAX_STYLES
+from emb2emb_fast.text.names import matches
 from emb2emb_fast.text.styles import check_style_names, find_style
 
 # A label is the number of its aspect's value, or lies between two numbers for a graded aspect, or is one of these.
 UNLABELLED = math.nan
 UNSTATED = -1.0  # the text is known to say nothing of the aspect
+
+_DECIMAL_COMMA = re.compile(r"[+-]?\d+,\d+")
 
 Goal = str | float | Sequence[str] | Mapping[str, str | float] | None
 
@@ -71,7 +76,8 @@ class Aspects:
         aims = sorted(self._aim(name, value) for name, value in pairs) or [self._aim(None, None)]
         for first, second in pairwise(aims):
             if first.aspect == second.aspect:
-                raise InputError(f"there are two targets for {self.all[first.aspect].name or 'the style'}; give one")
+                name = self.all[first.aspect].name or "the style"
+                raise InputError(f"there are two targets for {name}; give one, or one for each text as to_each")
         return tuple(aims)
 
     def shares(self, labels: Tensor) -> Tensor:
@@ -97,18 +103,18 @@ class Aspects:
         return None, wish
 
     def _aim(self, name: str | None, value: Any) -> Aim:
-        names = [aspect.name.casefold() for aspect in self.all]
+        names = [aspect.name for aspect in self.all]
         if name is None and len(names) > 1:
             raise InputError(f"aim for ASPECT=VALUE, as in {', '.join(self.styles)}; got {value!r}")
-        if name is not None and str(name).strip().casefold() not in names:
+        if name is not None and not matches(str(name), names):
             known = ", ".join(aspect.name for aspect in self.all)
             raise InputError(
                 f"unknown aspect {name!r}; " + (f"choose from {known}" if known else "this model has none")
             )
-        number = 0 if name is None else names.index(name.strip().casefold())
+        number = 0 if name is None else matches(str(name), names)[0]
         aspect, first = self.all[number], self.spans[number].start
-        named = str(value).strip().casefold() in map(str.casefold, aspect.values)
-        if named or len(aspect.values) > 2 or (grade := as_number(value)) is None:
+        named = matches(str(value), aspect.values)
+        if named or len(aspect.values) > 2 or (grade := as_number(with_decimal_point(value))) is None:
             return Aim(number, first + find_style(None if value is None else str(value), aspect.values))
         low, high = aspect.scale
         if not low <= grade <= high:
@@ -119,9 +125,14 @@ class Aspects:
         return Aim(number, first + (share >= 0.5), max(share, 1 - share))
 
 
+def with_decimal_point(value: Any) -> Any:
+    """Write "4,5" as "4.5", and anything else as it is."""
+    return value.replace(",", ".") if isinstance(value, str) and _DECIMAL_COMMA.fullmatch(value.strip()) else value
+
+
 def as_number(value: Any) -> float | None:
     try:
-        number = float(value) if isinstance(value, str | Real) else math.nan
+        number = float(value) if isinstance(value, str | Real | Decimal) else math.nan
     except ValueError:
         return None
     return number if math.isfinite(number) else None

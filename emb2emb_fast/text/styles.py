@@ -4,15 +4,18 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from emb2emb_fast.errors import InputError
 from emb2emb_fast.text.limits import MAX_STYLES, check_texts
+from emb2emb_fast.text.names import fold
 
 
 def find_style(name: str | None, styles: Sequence[str]) -> int:
-    folded = [style.casefold() for style in styles]
     if name is None:
         raise InputError(f"name the style to aim for: one of {', '.join(styles)}")
-    if not isinstance(name, str) or name.strip().casefold() not in folded:
-        raise InputError(f"unknown style {name!r}; choose from {', '.join(styles)}")
-    return folded.index(name.strip().casefold())
+    # A stored model may have two styles that differ only in how an accent is composed, so that is ignored last.
+    for form in str.casefold, fold:
+        forms = [form(style) for style in styles]
+        if isinstance(name, str) and form(name.strip()) in forms:
+            return forms.index(form(name.strip()))
+    raise InputError(f"unknown style {name!r}; choose from {', '.join(styles)}")
 
 
 def check_style_names(names: list[str]) -> None:
@@ -31,6 +34,8 @@ def check_style_mapping(examples: Mapping[str, Iterable[str]]) -> None:
     if not isinstance(examples, Mapping):
         raise InputError(f"expected a mapping from each style's name to its texts, got {type(examples).__name__}")
     check_style_names(list(examples))
+    if len({fold(name) for name in examples}) < len(examples):
+        raise InputError("a style is named twice, with its accents composed in two ways")
 
 
 def check_styles(examples: Mapping[str, Iterable[str]]) -> dict[str, list[str]]:
@@ -38,7 +43,9 @@ def check_styles(examples: Mapping[str, Iterable[str]]) -> dict[str, list[str]]:
     check_style_mapping(examples)
     groups = {}
     for name, texts in examples.items():
-        groups[name] = [text for text in check_texts(texts, f"the texts of {name!r}") if text.strip()]
+        groups[name] = [
+            text for text in check_texts(texts, f"the texts of {name!r}", missing_as_blank=True) if text.strip()
+        ]
         if not groups[name]:
             raise InputError(f"the style {name!r} has no text")
     return groups

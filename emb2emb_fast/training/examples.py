@@ -61,7 +61,7 @@ class Examples:
             if pairs is not None:
                 yield from self._read_pairs(pairs)
             width = len(self.aspects.all) if self.aspects else 1
-            for text in checked_texts(() if unlabelled is None else unlabelled, "unlabelled"):
+            for text in _texts(() if unlabelled is None else unlabelled, "unlabelled"):
                 for passage in self._cut(text, short=self.aspects is not None):
                     yield self._add(*passage, [UNLABELLED] * width)
 
@@ -98,7 +98,7 @@ class Examples:
         self.aspects = Aspects([Aspect("", list(styles))])
         for number, (name, texts) in enumerate(styles.items()):
             before = len(self._owners)
-            for text in checked_texts(texts, f"the texts of {name!r}"):
+            for text in _texts(texts, f"the texts of {name!r}"):
                 yield from (self._add(*passage, [number]) for passage in self._cut(text))
             _check_enough(name, len(self._owners) - before)
 
@@ -110,8 +110,11 @@ class Examples:
             columns = columns or {name: LabelColumn(str(name), *special_labels) for name in row[1]}
             if not columns or row[1].keys() - columns.keys():
                 raise InputError("the table's first row must name every aspect, with None where it has no label")
+            passages = self._cut(next(_texts(row[:1], f"row {number} of the table")))
+            if not passages:  # such as a row of totals, whose numbers are no labels
+                continue
             codes = [column.code(row[1].get(name)) for name, column in columns.items()]
-            for at, passage in enumerate(self._cut(next(checked_texts(row[:1], f"row {number} of the table")))):
+            for at, passage in enumerate(passages):
                 yield self._add(*passage, codes, follows=at > 0)
         if not self._owners:
             raise InputError("the table has no text")
@@ -123,7 +126,14 @@ class Examples:
         labels = torch.stack([torch.tensor(meaning)[own] for meaning, own in zip(meanings, coded.T, strict=True)], 1)
         self._labels = array("f", labels.float().numpy().tobytes())
         counts = (self.aspects.stated_shares(labels) > 0.5).sum(0).tolist()
-        for style, count in zip(self.aspects.styles, counts, strict=True):
+        for style, number, count in zip(self.aspects.styles, self.aspects.aspect_of, counts, strict=True):
+            aspect = aspects[number]
+            if aspect.graded and count < _LEAST_SENTENCES:
+                raise InputError(
+                    f"{aspect.name!r} runs from {' to '.join(aspect.values)}, but the half toward {style!r} has"
+                    f" {count} sentence(s), and training needs at least {_LEAST_SENTENCES};"
+                    " if that is a total or a stray value, remove its row"
+                )
             _check_enough(style, count)
         self._digest.update(repr(aspects).encode())
 
@@ -131,14 +141,20 @@ class Examples:
         if not isinstance(pairs, Sequence) or len(pairs) != 2:
             raise InputError("pairs must be two lists of texts: the sources, and their targets")
         counts, too_long = [0, 0], 0
-        for sides in zip_longest(checked_texts(pairs[0], "the sources"), checked_texts(pairs[1], "the targets")):
+        last_filled = 0  # blank lines after it, on either side, do not count
+        for number, sides in enumerate(
+            zip_longest(_texts(pairs[0], "the sources"), _texts(pairs[1], "the targets")), 1
+        ):
             counts = [count + (side is not None) for count, side in zip(counts, sides, strict=True)]
             source, target = (word_forms(side or "") for side in sides)
+            if source or target:
+                last_filled = number
             if max(len(source), len(target)) > MAX_PASSAGE_WORDS:
                 too_long += 1
             elif source and target:
                 yield self._add(sides[0].strip(), source, [SOURCE])
                 yield self._add(sides[1].strip(), target, [TARGET], follows=True)
+        counts = [min(count, last_filled) for count in counts]
         if counts[0] != counts[1]:
             raise InputError(f"there are {counts[0]:,} sources but {counts[1]:,} targets; they must pair line for line")
         if (usable := len(self._owners) // 2) < _LEAST_SENTENCES:
@@ -148,6 +164,10 @@ class Examples:
                 f"{too_long:,} pair(s) have a side of more than {MAX_PASSAGE_WORDS} words, and are left out",
                 stacklevel=2,
             )
+
+
+def _texts(texts: Iterable[str], name: str) -> Iterator[str]:
+    return checked_texts(texts, name, missing_as_blank=True)
 
 
 def _check_enough(style: str, sentences: int) -> None:

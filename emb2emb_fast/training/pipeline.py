@@ -17,10 +17,14 @@ from emb2emb_fast.rewriting.pair_model import check_system
 from emb2emb_fast.rewriting.rewriter import Rewriter, usable_device
 from emb2emb_fast.rewriting.storage import save_model
 from emb2emb_fast.text.files import PathLike, atomic_write
+from emb2emb_fast.text.frames import Frame
+from emb2emb_fast.text.limits import column_names
 from emb2emb_fast.text.tokenizer import Tokenizer
 from emb2emb_fast.training.assembly import PRETRAINED, Start, new_model
 from emb2emb_fast.training.corpus import Corpus
 from emb2emb_fast.training.examples import Examples, Table
+from emb2emb_fast.training.inputs import table_and_pairs
+from emb2emb_fast.training.labels import DEFAULT_NO_LABEL, DEFAULT_UNSTATED
 from emb2emb_fast.training.loop import Run
 from emb2emb_fast.training.randomness import own_random_state
 from emb2emb_fast.training.recipes import check_preset, choose_recipe, reshape
@@ -34,11 +38,13 @@ def train(
     styles: Mapping[str, Iterable[str]] | None = None,
     out: PathLike | None = None,
     *,
-    table: Table | None = None,
+    table: Table | PathLike | Frame | None = None,
+    labels: str | Sequence[str] | None = None,
+    column: str | None = None,
     pairs: Sequence[Iterable[str]] | None = None,
     unlabelled: Iterable[str] | None = None,
-    no_label: Sequence[str] = ("no majority", "n/a"),
-    unstated: Sequence[str] = ("unknown",),
+    no_label: Sequence[str] = DEFAULT_NO_LABEL,
+    unstated: Sequence[str] = DEFAULT_UNSTATED,
     minutes: float | None = None,
     epochs: float | None = None,
     autoencoder: PathLike | Autoencoder | None = None,
@@ -65,11 +71,17 @@ def train(
     `pairs` (the sources and their targets), and also from `unlabelled` text. That alone trains an autoencoder.
     Each is read once, and may be a generator.
 
+    `table` may also be a data frame or a file's path. Then `labels` names its label columns and `column` its
+    text column, or else `pairs` names the two columns of sources and targets.
+
     `minutes` is a budget for the whole call, and `epochs` limits the autoencoder's passes. `autoencoder` is a
     model folder or "bundled" to reuse one, "hf:NAME" to tune a Hugging Face encoder-decoder, or any object with
     `encode` and `decode`. A run that was killed goes on from its checkpoints in `out` when it is called again in
     the same way.
     """
+    if table is None and not isinstance(styles, Mapping) and column_names(styles) is not None:
+        styles, table = None, styles
+    rows, pairs = table_and_pairs(table, pairs, labels, column)
     check_preset(preset)
     check_system(system)
     check_mapping(mapping, mapping_layers)
@@ -101,7 +113,7 @@ def train(
         folder = Path(out) if out is not None and ranks.leads else None
         if folder is not None:
             check_vacant(folder, overwrite)
-        examples = Examples(styles, table, pairs, unlabelled, (no_label, unstated), scratch_folder(folder))
+        examples = Examples(styles, rows, pairs, unlabelled, (no_label, unstated), scratch_folder(folder))
         recipe = choose_recipe(preset, examples.words.total(), run.seconds)
         recipe = reshape(recipe, cell, layers, latent_size) if reshaped else recipe
         if adversarial_weight is None:

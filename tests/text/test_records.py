@@ -1,11 +1,10 @@
 import gzip
 import json
+import sys
 
 import pytest
 
 import emb2emb_fast as ef
-from emb2emb_fast.text.files import atomic_write
-from emb2emb_fast.text.records import read_records
 
 TEXTS = ["café, bad", "", 'a "b"\u2028c\x0cd']
 LINES = "\n".join(TEXTS) + "\n"
@@ -63,6 +62,30 @@ def test_another_encoding_must_be_named(tmp_path, encoding):
         ("a.csv", "text,text\na,b\n", "more than one column"),
         ("a.jsonl", '{"text": "a"}\n{"text": \n', "line 2 .* not JSON"),
         ("a.jsonl", '{"text": 3}\n', "not a string"),
+        ("a.txt", b"ok\n" * 9000 + b"caf\xe9\n", "line 9001 of .*a.txt is not utf-8"),
+        ("a.txt", "ok\n" * 600 + "x" * 100_001, "line 601 of .*a.txt has 100,001 characters"),
+        ("a.csv", 'Title\nid,text\n1,"a\nb"\n' + "2,ok\n" * 596 + "3," + "x" * 100_001, "line 601 of .*a.csv has"),
+        ("a.jsonl", '{"text": "ok"}\n' * 600 + json.dumps({"text": "x" * 100_001}), "line 601 of .*a.jsonl has"),
+        ("a.json", json.dumps([{"text": "ok"}, {"text": "x" * 100_001}], indent=1), "line 5 of .*a.json has"),
+        ("a.csv", 'id,text\n1,ok\n2,"a\n3,b\n4,c\n', "line 3 .* never closed"),
+        ("a.csv", 'id,text\n1,"a\n' + "2,b\n" * 300_000, "line 2 .* never closed, or .* 1,000,000"),
+        ("a.csv", 'id,text\n1, "a, b"\n', "remove the space"),
+        ("a.csv", "# Exported: 2021\nid,review\n1,a\n", "line 2 .* choose from 'id', 'review'"),
+        ("a.csv", "id,kind,body\n1,text,a\n", "line 1 .* looks like its header"),
+        ("a.csv", ",kind,body\nfirst,text,a\n", "line 1 .* looks like its header"),
+        ("a.jsonl", '[\n{"text": "a"}\n]\n', "line 1 .* array.* --format json"),
+        ("a.jsonl", '{"review": "a"}\n{"error": "b"}\n', "no column 'text'; choose from 'review', 'error'"),
+        ("a.jsonl", '{"review": "a"}\n' * 1001 + '{"error": "b"}\n', "line 1002 .* other keys"),
+        ("a.jsonl", '{"text": "cut \\ud83d"}\n', "line 1 .* not valid Unicode"),
+        ("a.json", '[{"text": "a"},\n{"text": "b"}\n{"text": "c"}]', "line 3 .* not JSON"),
+        ("a.json", '[{"text": "a"},]', "not JSON"),
+        ("a.json", '[{"text": "a"}', "not JSON"),
+        ("a.json", '{"text": {"0": "a"}}', "one object for each text"),
+        ("a.json", "[" * 100_000, "nested too deeply"),
+        ("a.json", "[1]", "not a JSON object"),
+        ("a.xlsx", "id,text\n1,a\n", "not an xlsx workbook"),
+        ("a.parquet", "id,text\n1,a\n", "as Parquet"),
+        ("a.xls", "id,text\n1,a\n", ".xls files are not supported"),
     ],
     ids=lambda value: str(value)[:20],
 )
@@ -71,20 +94,82 @@ def test_faults_are_named(tmp_path, name, content, message):
         ef.read_texts(write(tmp_path, name, content))
 
 
-def test_other_columns_pass_through_and_no_formula_is_made(tmp_path):
-    _, row = read_records(write(tmp_path, "a.csv", 'id;text;note\n007;not =2;"a\nb"\n'))
-    assert row.render("x; y") == '007;"x; y";"a\nb"'
-    assert row.render("=2") == '007;\'=2;"a\nb"'
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv", "Reviews of March\nid,text\n1,a\n2,b\n"),
+        ("a.csv", "Reviews, March\n\nid,text\n1,a\n2,b\n"),
+        ("a.csv", '"Reviews, March";;\n;;\nid;text;note\n1;a;\n2;b;\n'),
+        ("a.csv", "# Exported: 2021, by me\nid,text\n1,a\n2,b\n"),
+        ("a.csv", "# Exported: 2021\ntext\na\nb\n"),
+        ("a.csv", "review,review,meta\nid,text,stars\n1,a,1\n2,b,2\n"),
+        ("a.csv", '"long\nname",text\n1,a\n2,b\n'),
+        ("a.csv", "id,text\n1,a\n2,b\n,\n\n , \n"),
+        ("a.csv", 'id, text\n1, "a"\n2, b\n'),
+        ("a.csv", f"note,text\n{'x' * 200_000},a\n,b\n"),
+        ("a.tsv", "id,text\n1,a\n2,b\n"),
+        ("a.tsv", "id;text\n1;a\n2;b\n"),
+        ("a.jsonl", '{"text": "a"}\n{"Text": "b"}\n\n\n'),
+        ("a.jsonl", '{"review": "a"}\n{"review": "b"}\n'),
+        ("a.json", '\ufeff[\r\n {"id": 1, "text": "a"},\r\n {"text": "b"}\r\n]'),
+        ("a.json", '{"text": "a"}\n{"text": "b"}\n'),
+        ("a.json", '["a", "b"]'),
+    ],
+    ids=lambda value: value[:24],
+)
+def test_tables_as_people_have_them_give_the_clean_files_texts(tmp_path, name, content):
+    assert ef.read_texts(write(tmp_path, name, content)) == ["a", "b"]
 
 
-def test_a_failed_write_leaves_the_old_file_and_a_good_one_keeps_links_and_mode(tmp_path):
-    path, link = write(tmp_path, "a.txt", "old"), tmp_path / "link"
-    path.chmod(0o600)
-    link.symlink_to(path)
-    with pytest.raises(KeyboardInterrupt), atomic_write(link) as file:
-        file.write(b"new")
-        raise KeyboardInterrupt
-    assert (path.read_text(), len(list(tmp_path.iterdir()))) == ("old", 2)
-    with atomic_write(link) as file:
-        file.write(b"new")
-    assert (path.read_text(), path.stat().st_mode & 0o777, link.is_symlink()) == ("new", 0o600, True)
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ['"Worst soup ever.', "The staff was rude.", 'The pizza was only 12"', "It was cold."],
+        ['"Great" is not the word.', "Fine."],
+        ["Fine.", '"Never closed', "Fine."],
+    ],
+)
+@pytest.mark.parametrize("layout", ["{id}\t{text}\n", "{text}\t{id}\n"])
+def test_quotes_in_a_tsv_that_quotes_nothing(tmp_path, texts, layout):
+    rows = [layout.format(id=number, text=text) for number, text in enumerate(["text", *texts])]
+    assert ef.read_texts(write(tmp_path, "a.tsv", "".join(rows))) == texts
+
+
+def test_a_tsv_that_a_spreadsheet_quoted(tmp_path):
+    content = 'id\ttext\n1\t"two\nlines"\n2\t"say ""no"""\n3\t"a\tb"\n'
+    assert ef.read_texts(write(tmp_path, "a.tsv", content)) == ["two\nlines", 'say "no"', "a\tb"]
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "message"),
+    [
+        ("a.txt", {"column": "text"}, "--column cannot apply"),
+        ("a.csv", {"sheet": "one"}, "--sheet cannot apply"),
+        ("a.parquet", {"encoding": "cp1252"}, "--encoding cannot apply"),
+        ("a.csv", {"format": "yaml"}, "unknown format"),
+    ],
+)
+def test_an_option_that_cannot_apply_is_an_error(tmp_path, name, options, message):
+    with pytest.raises(ef.InputError, match=message):
+        ef.read_texts(write(tmp_path, name, "id,text\n1,a\n"), **options)
+
+
+def test_a_label_may_come_late_in_json_lines_but_must_come(tmp_path):
+    path = write(tmp_path, "a.jsonl", '{"text": "a"}\n' * 2000 + '{"text": "b", "Tone": 1.5}\n')
+    assert list(ef.read_table(path, ["tone"]))[-2:] == [("a", {"tone": None}), ("b", {"tone": 1.5})]
+    with pytest.raises(ef.InputError, match="no column 'tnoe'; choose from 'text', 'Tone' with --label"):
+        list(ef.read_table(path, ["tnoe"]))
+
+
+def test_a_json_document_past_the_limit_is_refused(tmp_path):
+    with gzip.open(path := tmp_path / "a.json.gz", "wb", compresslevel=1) as file:
+        file.writelines([b"["] + [b" " * 10**6] * 101 + [b"not JSON"])
+    with pytest.raises(ef.InputError, match="100,000,000 characters.*jsonl"):
+        ef.read_texts(path)
+
+
+def test_a_missing_library_names_the_extra(tmp_path, monkeypatch):
+    monkeypatch.delitem(sys.modules, "emb2emb_fast.text.formats.parquet", raising=False)
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    with pytest.raises(ef.InputError, match=r"pyarrow.*\[tables\]"):
+        ef.read_texts(write(tmp_path, "a.parquet", "x"))

@@ -1,7 +1,7 @@
 """Score rewrites side by side, with the score for copying the source."""
 
 import json
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from emb2emb_fast.evaluation.tables import markdown
 
 def add_scoring_flags(parser: ArgumentParser) -> None:
     parser.add_argument("--reference", action="extend", nargs="+", default=[], metavar="FILE", help="line for line")
+    parser.add_argument("--reference-column", metavar="NAME", help="in place of --column, for the references")
     parser.add_argument(
         "--judge",
         action="extend",
@@ -30,6 +31,7 @@ def add_flags(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--output", action="extend", nargs="+", required=True, metavar="FILE", help="each system's rewrites"
     )
+    parser.add_argument("--output-column", metavar="NAME", help="in place of --column, for the outputs")
     parser.add_argument("--to", metavar="STYLE", help="the style that the rewrites aim for")
     add_scoring_flags(parser)
     parser.add_argument(
@@ -45,28 +47,41 @@ def add_flags(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true")
 
 
-def read_scoring(options: Namespace) -> dict[str, Any]:
-    judge = None
-    if options.judge and all("=" in item for item in options.judge):
-        judge = flags.read_styles(map(flags.named_file, options.judge), options)
-    elif options.judge:
-        if len(options.judge) > 1:
-            raise InputError("--judge takes STYLE=FILE for each style, or the name of one Hugging Face classifier")
-        judge = options.judge[0]
-    references = [flags.read(path, options) for path in options.reference]
+def judge_files(options: Namespace) -> list[tuple[str, Path]]:
+    """The judge's examples; none if it is a Hugging Face classifier."""
+    items = options.judge or []
+    if all("=" in item for item in items):
+        try:
+            return [flags.named_file(item) for item in items]
+        except ArgumentTypeError as error:
+            raise InputError(f"--judge: {error}") from error
+    if len(items) > 1:
+        raise InputError("--judge takes STYLE=FILE for each style, or the name of one Hugging Face classifier")
+    return []
+
+
+def scoring_paths(options: Namespace) -> list[str | Path]:
+    return [*options.reference, *(path for _, path in judge_files(options))]
+
+
+def read_scoring(options: Namespace, files: flags.Files) -> dict[str, Any]:
+    if options.reference_column is not None and not options.reference:
+        raise InputError("--reference-column cannot apply without --reference")
+    judge = options.judge and (files.read_styles(judge_files(options)) or options.judge[0])
+    references = [files.read(path, options.reference_column, may_be_blank=True) for path in options.reference]
     return {"references": references, "judge": judge, **flags.chosen(options, "tokenize", "lowercase")}
 
 
 def run(options: Namespace) -> None:
-    if names := options.language_model:
-        is_text = len(names) > 1 or Path(names[0]).is_file()
-        names = [text for path in names for text in flags.read(path, options)] if is_text else names[0]
+    names = options.language_model or []
+    corpora = names if len(names) > 1 or any(Path(name).is_file() for name in names) else []
+    files = flags.Files(options, [options.source, *options.output, *corpora, *scoring_paths(options)])
     scores = ef.compare(
-        flags.read(options.source, options),
-        {path: flags.read(path, options) for path in options.output},
-        **read_scoring(options),
+        files.read(options.source),
+        {path: files.read(path, options.output_column) for path in options.output},
+        **read_scoring(options, files),
         to=options.to,
-        language_model=names,
+        language_model=list(files.stream(*corpora)) if corpora else next(iter(names), None),
         bootstrap=options.bootstrap,
     )
     if options.json:  # the first output's scores also stand at the top

@@ -20,7 +20,12 @@ def add_flags(parser: ArgumentParser) -> None:
     parser.add_argument("texts", nargs="*", metavar="TEXT")
     add_goal_flags(parser)
     parser.add_argument("--input", metavar="FILE", help="one text a line, or a table; may be gzipped")
+    parser.add_argument("--to-each", metavar="COLUMN", help="in place of --to: the column with each row's target")
     parser.add_argument("--output", metavar="FILE", help="written once it is whole; may be the input")
+    parser.add_argument("--output-format", metavar="FORMAT", help="default: by the output's suffix, or the input's")
+    parser.add_argument(
+        "--into", metavar="NAME", help="keep the text, and add the columns NAME, NAME_success and NAME_confidence"
+    )
     parser.add_argument("--strength", type=float, default=1.0, help="more style for less of the source (default: 1)")
     parser.add_argument("--beam", type=int, default=1, metavar="N", help="decode with a beam of N")
     parser.add_argument("--json", action="store_true", help="give each sentence's text, success and confidence")
@@ -37,10 +42,12 @@ def run(options: Namespace) -> None:
         as_json=options.json,
         distributed=flags.distributed(),
         progress=sys.stderr.isatty() and not (sys.stdout.isatty() and options.output is None),
-        **flags.chosen(options, "column", "encoding", "format", "to", "method", "strength", "beam"),
+        **flags.chosen(options, "column", "encoding", "format", "sheet", "output_format", "into"),
+        **flags.chosen(options, "to", "to_each", "method", "strength", "beam"),
     )
     if tally.failures and not options.json:
+        marker = "--json" if options.into is None else f"{options.into}_success"
         print(
-            f"emb2emb: {tally.failures} of {tally.texts} texts may have missed the style; --json marks them",
+            f"emb2emb: {tally.failures} of {tally.texts} texts may have missed the style; {marker} marks them",
             file=sys.stderr,
         )

@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 
 import emb2emb_fast as ef
 from emb2emb_fast.cli import flags
-from emb2emb_fast.cli.commands.evaluate import add_scoring_flags, read_scoring
+from emb2emb_fast.cli.commands.evaluate import add_scoring_flags, read_scoring, scoring_paths
 from emb2emb_fast.errors import InputError
 from emb2emb_fast.evaluation.tables import curve_rows, markdown
 
@@ -27,16 +27,17 @@ def add_flags(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     if len(options.to) not in (1, len(options.source)):
         raise InputError(f"give one --to, or one for each of the {len(options.source)} source files")
-    files = [flags.read(path, options) for path in options.source]
+    files = flags.Files(options, [*options.source, *(path for _, path in options.rival), *scoring_paths(options)])
+    sources = [files.read(path) for path in options.source]
     result = ef.sweep(
         ef.Rewriter.load(options.model, options.device),
-        [text for texts in files for text in texts],
-        [to for to, texts in zip(options.to * len(files), files, strict=False) for _ in texts],
+        [text for texts in sources for text in texts],
+        [to for to, texts in zip(options.to * len(sources), sources, strict=False) for _ in texts],
         out=options.out,
         methods=options.method,
-        rivals=flags.read_styles(options.rival, options),
+        rivals=files.read_styles(options.rival),
         progress=sys.stderr.isatty(),
-        **read_scoring(options),
+        **read_scoring(options, files),
         **{"strengths": options.strength} if options.strength else {},
     )
     print(markdown(curve_rows(result["curves"]) | result["points"]))

@@ -2,8 +2,6 @@
 
 import time
 from argparse import ArgumentParser, Namespace
-from itertools import chain
-from pathlib import Path
 
 import emb2emb_fast as ef
 from emb2emb_fast.cli import flags
@@ -20,12 +18,14 @@ def add_flags(parser: ArgumentParser) -> None:
     data = parser.add_argument_group("what to learn from")
     data.add_argument("files", nargs="*", type=flags.named_file, metavar="STYLE=FILE", help="examples of each style")
     data.add_argument("--table", metavar="FILE", help="a table with a text column and label columns")
-    data.add_argument("--label", action="append", metavar="COLUMN", help="a label column of the table; may be repeated")
+    data.add_argument("--label", action="extend", nargs="+", metavar="COLUMN", help="the label columns of the table")
     data.add_argument(
         "--no-label", action="append", metavar="VALUE", help='counts as empty (default: "no majority", n/a)'
     )
     data.add_argument("--unstated", action="append", metavar="VALUE", help="the text does not say (default: unknown)")
-    data.add_argument("--pairs", nargs=2, metavar=("SOURCES", "TARGETS"), help="two files, line for line")
+    data.add_argument(
+        "--pairs", nargs=2, metavar=("SOURCES", "TARGETS"), help="two files, line for line, or two columns of --table"
+    )
     data.add_argument("--unlabelled", action="append", default=[], metavar="FILE", help="more text for the autoencoder")
 
     parser.add_argument("--out", required=True, metavar="DIR", help="the model folder; a killed run resumes from it")
@@ -63,22 +63,24 @@ def add_flags(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     if not (options.files or options.table or options.pairs or options.unlabelled):
         raise InputError("give STYLE=FILE for each style, or --table, --pairs or --unlabelled")
-    if bool(options.table) != bool(options.label):
-        raise InputError("--table and --label go together: name each label column with --label")
-    reading = flags.chosen(options, "column", "encoding", "format")
-
-    def stream(*paths: str | Path) -> chain[str]:
-        return chain.from_iterable(ef.stream_texts(path, **reading) for path in paths)
+    if bool(options.table) != bool(options.label) and not (options.table and options.pairs):
+        raise InputError("--table goes with --label, which names its label columns, or with --pairs of two columns")
+    if options.table and options.pairs and options.label:
+        raise InputError("give either --label or --pairs, not both")
+    pair_files = [] if options.table else options.pairs or []
+    paths = [*(path for _, path in options.files), *pair_files, *options.unlabelled]
+    files = flags.Files(options, [*paths, options.table] if options.table else paths)
 
     train, minutes = ef.train, options.minutes
     if minutes is not None and minutes > 0:  # importing torch counts too
         minutes = max(minutes - (time.monotonic() - options.started) / 60, minutes / 2)
     train(
-        {style: stream(*paths) for style, paths in flags.by_style(options.files).items()} or None,
+        {style: files.stream(*paths) for style, paths in flags.by_style(options.files).items()} or None,
         options.out,
-        table=options.table and ef.read_table(options.table, options.label, **reading),
-        pairs=options.pairs and [stream(path) for path in options.pairs],
-        unlabelled=stream(*options.unlabelled),
+        table=options.table and files.request(options.table),
+        labels=options.label,
+        pairs=[files.stream(path) for path in pair_files] or options.pairs,
+        unlabelled=files.stream(*options.unlabelled),
         minutes=minutes,
         device=options.device,
         distributed=flags.distributed(),
