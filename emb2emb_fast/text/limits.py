@@ -18,7 +18,8 @@ def column_names(table: Any) -> list[Any] | None:
         return list(table)
     for attribute in "column_names", "columns":
         if hasattr(type(table), attribute):
-            return list(getattr(table, attribute) or ())
+            names = getattr(table, attribute)
+            return [] if names is None else list(names)  # a streamed dataset may not know them
     return None
 
 

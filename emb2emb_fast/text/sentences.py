@@ -8,6 +8,7 @@ from typing import NamedTuple
 from emb2emb_fast.text.words import Word, split_words
 
 _PAUSES = frozenset({",", ";", ":", "-", "--", "–", "—", "...", "…", ")", ".", "!", "?"})
+_WINDOW = 4000  # characters; sentencex takes quadratic time over quotation marks
 
 
 class Passage(NamedTuple):
@@ -20,15 +21,30 @@ class Passage(NamedTuple):
 
 def sentence_starts(text: str) -> list[int]:
     """Where each sentence begins. A line break also ends one."""
-    import sentencex  # only here, so that the kernels and FGIM work where it is not installed
-
     starts, position = [], 0
     for line in text.splitlines(keepends=True):
-        found = position
-        for sentence in filter(None, map(str.strip, sentencex.segment("en", line))):
-            starts.append(found := max(text.find(sentence, found), found))
-            found += len(sentence)
+        starts += [position + start for start in _line_starts(line)]
         position += len(line)
+    return starts
+
+
+def _line_starts(line: str) -> list[int]:
+    """A long line is split one window at a time. Each opens with the last sentence of the one before."""
+    starts = _window_starts(line[:_WINDOW])
+    window = 0
+    while window + _WINDOW < len(line):
+        window = starts[-1] if starts and starts[-1] > window else window + _WINDOW // 2
+        starts += [window + start for start in _window_starts(line[window : window + _WINDOW])[1:]]
+    return starts
+
+
+def _window_starts(text: str) -> list[int]:
+    import sentencex  # only here, so that the kernels and FGIM work where it is not installed
+
+    starts, found = [], 0
+    for sentence in filter(None, map(str.strip, sentencex.segment("en", text))):
+        starts.append(found := max(text.find(sentence, found), found))
+        found += len(sentence)
     return starts
 
 

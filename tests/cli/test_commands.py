@@ -99,7 +99,7 @@ def test_train_on_a_table_and_on_pairs(run, tmp_path, tiny):
         for number, text in enumerate(texts)
     ]
     (tmp_path / "a.csv").write_text("\n".join(["Text,tone,stars", *rows]))
-    run("train", "--out", "table", "--table", "a.csv", "--label", "tone", "--label", "stars")
+    run("train", "--out", "table", "--table", "a.csv", "--label", "tone", "stars")
     assert run("rewrite", "--model", "table", "--to", "tone=casual", "--to", "stars=1.3", "the judge").out.strip()
     assert "ASPECT=VALUE" in run("rewrite", "--model", "table", "--to", "casual", "the judge", status=2).err
     assert "1..2" in run("rewrite", "--model", "table", "--to", "stars=3", "the judge", status=2).err
@@ -107,6 +107,42 @@ def test_train_on_a_table_and_on_pairs(run, tmp_path, tiny):
     assert "--overwrite" in run("train", "--out", "pairs", "--pairs", "formal.txt", "casual.txt", status=2).err
     run("train", "--out", "pairs", "--pairs", "formal.txt", "casual.txt", "--unlabelled", "casual.txt", "--overwrite")
     assert run("rewrite", "--model", "pairs", "the judge", "a lamp").out.count("\n") == 2
+
+
+def test_train_on_two_columns_as_pairs(run, tmp_path, tiny):
+    pairs = zip(*toy.corpus(20).values(), strict=True)
+    (tmp_path / "a.jsonl").write_text("".join(json.dumps({"a": a, "b": b}) + "\n" for a, b in pairs))
+    run("train", "--out", "model", "--table", "a.jsonl", "--pairs", "a", "b")
+    assert json.loads(run("info", "--model", "model", "--json").out)["training"]["sentences"] == 20
+
+
+def test_the_augmentation_job(run, tmp_path, bundled):
+    texts, targets = ["The soup was terrible.", "The service was great."], ["positive", "negative"]
+    rows = [f"{text},{to}" for text, to in zip([*texts, "We came."], [*targets, ""], strict=True)]
+    (tmp_path / "a.csv").write_text("\n".join(["text,flip", *rows]))
+    output = run("rewrite", "--input", "a.csv", "--to-each", "flip", "--into", "new", "--output", "b.jsonl")
+    assert "1 text(s) have no target" in output.err
+    *found, last = map(json.loads, (tmp_path / "b.jsonl").read_text().splitlines())
+    assert last == {"text": "We came.", "flip": ""}
+    for row, text, to in zip(found, texts, targets, strict=True):
+        (result,) = bundled.search([text], to)
+        scores = {"new_success": True, "new_confidence": pytest.approx(result.confidence, abs=1e-5)}
+        assert row == {"text": text, "flip": to, "new": result.text, **scores}
+
+    scores = run("evaluate", "--source", "b.jsonl", "--output", "b.jsonl", "--output-column", "new", "--json")
+    assert json.loads(scores.out)["self_bleu"] < 60
+    (tmp_path / "a.csv").write_text("\n".join(["text,flip", *rows, "Bad.,happy"]))
+    assert "line 5 of a.csv: unknown style" in run("rewrite", "--input", "a.csv", "--to-each", "flip", status=2).err
+
+
+def test_column_goes_to_the_tables_among_plain_files_and_blank_lines_change_nothing(run, tmp_path):
+    texts = ef.read_texts(tmp_path / "formal.txt")
+    (tmp_path / "a.tsv").write_text("\n".join(["review", *texts, "", ""]))
+    (tmp_path / "long.txt").write_text((tmp_path / "casual.txt").read_text() + "\n\n")
+    (tmp_path / "blank.txt").write_text("\n" * len(texts))
+    common = "evaluate", "--json", "--bootstrap", "0", "--output", "formal.txt", "--reference"
+    clean = run(*common, "casual.txt", "--source", "formal.txt").out
+    assert run(*common, "long.txt", "blank.txt", "--source", "a.tsv", "--column", "review").out == clean
 
 
 def test_evaluate(run):
@@ -133,6 +169,10 @@ def test_evaluate(run):
         ("rewrite --to positive --output no/such/folder text", "cannot write"),
         ("rewrite --to positive --model . text", "has no config.json"),
         ("rewrite --to positive --strength high text", "--strength"),
+        ("rewrite --to positive --input formal.txt --column text", "--column cannot apply"),
+        ("rewrite --to positive --column text text", "cannot apply"),
+        ("evaluate --source formal.txt --output casual.txt --column text", "--column cannot apply"),
+        ("train --out model a=formal.txt b=casual.txt --sheet one", "--sheet cannot apply"),
         ("train --out model formal.txt", "STYLE=FILE"),
         ("train --out model a=formal.txt b=empty.txt", "empty.txt is empty"),
         ("train --out formal.txt a=formal.txt b=casual.txt", "cannot write"),

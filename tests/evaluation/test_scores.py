@@ -32,6 +32,34 @@ def test_published_outputs_get_the_reference_scorers_figures(shared, output, fol
     assert (scores["sari"], scores["sari_sentence"], scores["bleu"]) == pytest.approx(wanted, abs=0.01)
 
 
+def test_a_ninth_blank_reference_changes_no_published_figure(shared):
+    folder = shared("data/turkcorpus")
+    sources, outputs = (
+        ef.read_texts(folder / "test.source"),
+        ef.read_texts(shared("data/outputs/turkcorpus/dress-ls.txt")),
+    )
+    references = [ef.read_texts(folder / f"test.reference{n}") for n in range(8)]
+    scores = ef.evaluate(sources, outputs, [*references, [""] * len(sources)])
+    assert (scores["sari"], scores["bleu"]) == pytest.approx((36.6944, 80.1244), abs=0.01)
+
+
+@pytest.mark.parametrize("blank", ["", " ", None, math.nan])
+def test_a_blank_reference_is_a_missing_one(blank):
+    sources, outputs, references = ["a b c d e f g h i"] * 2, ["a b c d"] * 2, ["a b c d e f g h x"] * 2
+    clean = ef.evaluate(sources, outputs, [references])
+    assert clean["bleu"] == pytest.approx(100 * math.exp(1 - 9 / 4))
+    assert ef.evaluate(sources, outputs, [[references[0], blank], [blank, references[1]]]) == clean
+    with pytest.warns(UserWarning, match="1 text.* no reference"):
+        scores = ef.evaluate([*sources, "y"], [*outputs, "z"], [[*references, blank]])
+    assert all(scores[name] == clean[name] for name in ("bleu", "sari", "sari_sentence"))
+
+
+def test_blank_lines_at_the_end_do_not_count_but_an_empty_output_does():
+    clean = ef.evaluate(["a", "b"], ["yes", ""], judge=list, to="yes")
+    assert (clean["count"], clean["accuracy"]) == (2, 50)
+    assert ef.evaluate(["a", "b", "", ""], ["yes", "", ""], judge=list, to=["yes"] * 4) == clean
+
+
 def test_sari_by_hand():
     # Of 12 parts, four are not zero: words kept, and deletions of one, two and three words.
     scores = ef.evaluate(["a b c"], ["a x"], [["a c"]])
@@ -108,6 +136,8 @@ def test_hugging_face_judge_and_perplexity(tmp_path):
         (([], []), "nothing to score"),
         ((["a", "b"], ["a"]), "2 sources but 1 in outputs"),
         ((["a", "b"], ["a", "b"], [["x", "y", "z"]] * 2), "transposed"),
+        ((["a", ""], ["a", "b", "c", ""]), "2 sources but 3 in outputs"),
+        ((["a"], ["a"], [[""]]), "every reference is blank"),
         ((["a"], ["a"], None, None, "casual"), "both a judge"),
         ((["a"], ["a"], None, toy.corpus(10), "angry"), "unknown style 'angry'"),
     ],

@@ -41,3 +41,16 @@ def test_errors_come_before_anything_is_written(bundled, tmp_path, settings, mes
             bundled, ["Bad food."], "positive", lambda texts: ["positive"] * len(texts), tmp_path / "out", **settings
         )
     assert not (tmp_path / "out").exists()
+
+
+def test_a_report_replaces_an_earlier_one_and_no_other_file(bundled, tmp_path):
+    def sweep():
+        sources = ["Bad food.", ""]
+        return ef.sweep(bundled, sources, "positive", list, tmp_path, methods=["auto"], strengths=[0])["count"]
+
+    (tmp_path / "sweep.html").write_text("mine")
+    with pytest.raises(ef.InputError, match="is in the way"):
+        sweep()
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"sweep.html": "mine"}
+    (tmp_path / "sweep.html").unlink()
+    assert (sweep(), sweep()) == (1, 1)

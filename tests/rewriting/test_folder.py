@@ -79,6 +79,8 @@ def test_a_damaged_file_is_named(folder, name, damage):
         ({"language_model": [8, 10**9]}, "does not fit"),
         ({"critic": [10**12, 4]}, "does not fit"),
         ({"aspects": [{"name": "", "values": ["a", "b", "c"]}]}, "does not fit"),
+        ({"aspects": [{"name": None, "values": ["a", "b"]}]}, "name must be a string"),
+        ({"aspects": [{"name": 3, "values": ["a", "b"]}]}, "name must be a string"),
         ({"kind": "poems"}, "no model of the kind"),
         ({"multipliers": {}}, "lacks 'auto'"),
         ({"passage_words": 0}, "passage_words"),

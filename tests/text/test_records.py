@@ -164,7 +164,7 @@ def test_a_label_may_come_late_in_json_lines_but_must_come(tmp_path):
 def test_a_json_document_past_the_limit_is_refused(tmp_path):
     with gzip.open(path := tmp_path / "a.json.gz", "wb", compresslevel=1) as file:
         file.writelines([b"["] + [b" " * 10**6] * 101 + [b"not JSON"])
-    with pytest.raises(ef.InputError, match="100,000,000 characters.*jsonl"):
+    with pytest.raises(ef.InputError, match=r"100,000,000 characters.*jsonl"):
         ef.read_texts(path)
 
 

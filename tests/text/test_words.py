@@ -1,8 +1,14 @@
+from itertools import accumulate
+
 import pytest
+import regex
+import sentencex
 from hypothesis import given
 from hypothesis import strategies as st
 
-from emb2emb_fast.text.sentences import split_passages
+from emb2emb_fast.text import words
+from emb2emb_fast.text.differences import differences
+from emb2emb_fast.text.sentences import sentence_starts, split_passages
 from emb2emb_fast.text.tokenizer import Tokenizer
 from emb2emb_fast.text.words import split_words, word_forms
 
@@ -37,6 +43,30 @@ def test_sentences_and_long_ones():
         ("and then the soup came cold too.", 1),
         ("Bye", 2),
     ]
+
+
+def test_a_long_line_is_split_in_windows_at_the_same_places(monkeypatch):
+    sentences = [f"Dr. Lee paid {n}.50 for {'very ' * (2000 if n == 300 else n % 9)}cold soup. " for n in range(700)]
+    segment, sizes = sentencex.segment, []
+    monkeypatch.setattr(sentencex, "segment", lambda language, text: sizes.append(len(text)) or segment(language, text))
+    assert sentence_starts("".join(sentences)) == [0, *accumulate(map(len, sentences[:-1]))]
+    assert max(sizes) == 4000
+    assert sum(sizes) < 2 * len("".join(sentences))
+
+
+@given(st.text("🇩🇪🇫\u200d\ufe0f🏽😡!"))
+def test_flags_split_as_graphemes_do(text):
+    """They have a rule of their own, which takes linear time. Stored models need the same split."""
+    plain = regex.compile(regex.sub(r".*\{RI\}.*", "", words._WORD.pattern), words._WORD.flags)
+    assert plain.pattern != words._WORD.pattern
+    assert words._WORD.findall(text) == plain.findall(text)
+
+
+def test_long_texts_are_compared_in_windows():
+    old = [f"w{n}" for n in range(1000)]
+    new = [*old[:119], "x", "y", *old[121:500], *old[510:], "z"]
+    changes = [found for found in differences(" ".join(old), " ".join(new)) if found[0] != "kept"]
+    assert changes == [("removed", "w119 w120"), ("added", "x y"), ("removed", " ".join(old[500:510])), ("added", "z")]
 
 
 def test_numbers_become_the_placeholder_only_for_a_corpus_that_uses_it():

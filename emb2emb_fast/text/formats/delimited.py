@@ -85,13 +85,13 @@ class Delimited(Source[Record]):
                     advice = f"remove the space between {delimiter!r} and the quote"
                 raise InputError(f"{self.place(number)} has {len(cells)} cells under {width} headings; {advice}")
             empty = not (record.written if width == 1 else "".join(cells)).strip()  # a lone "" is an empty text
-            if empty or (width > 1 and cells == self.columns):
+            if width > 1 and cells == self.columns:
                 yield Row("", number, record, blank=True)
             else:
-                yield Row(cells[self.text_at] if self.text_at < len(cells) else "", number, record)
+                yield Row(cells[self.text_at] if self.text_at < len(cells) else "", number, record, blank=empty)
 
     def _cell(self, row: Row[Record], at: int) -> str:
-        return row.data.cells[at] if at < len(row.data.cells) and not row.blank else ""
+        return row.data.cells[at] if at < len(row.data.cells) else ""
 
     def _possible_headers(self) -> Iterator[list[str]]:
         """The cells of a header that would start on each line in turn."""

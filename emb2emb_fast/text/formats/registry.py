@@ -92,7 +92,7 @@ def _dropping_last_blanks(writer: AbstractContextManager[Write]) -> Iterator[Wri
 
     def write(row: Row, text: str, added: Mapping[str, Any]) -> None:
         for blank in blanks.ended_by(row):
-            write_row(blank, "", {})
+            write_row(blank, blank.text, {})
         if not row.blank:
             write_row(row, text, added)
 

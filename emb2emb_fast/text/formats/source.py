@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing
 from dataclasses import dataclass
-from itertools import repeat
+from itertools import chain, repeat
 from typing import Any, BinaryIO, ClassVar, Generic, TypeVar, cast
 
 from emb2emb_fast.errors import InputError
@@ -120,16 +120,21 @@ class BlankRun:
     """Holds back blank rows until a record follows. Spreadsheets and editors leave some after the last one."""
 
     def __init__(self) -> None:
-        self._count = 0
+        self._rows: list[Row] = []
+        self._counts: list[int] = []  # of each row's copies, since there may be a million
 
     def ended_by(self, row: Row) -> Iterator[Row]:
         """The rows that were held, if this one is a record."""
-        if row.blank:
-            self._last = row
-            self._count += 1
-            return iter(())
-        count, self._count = self._count, 0
-        return repeat(self._last, count) if count else iter(())
+        if not row.blank:
+            held = chain.from_iterable(map(repeat, self._rows, self._counts))
+            self._rows, self._counts = [], []
+            return held
+        if self._rows and self._rows[-1].data == row.data:
+            self._counts[-1] += 1
+        else:
+            self._rows.append(row)
+            self._counts.append(1)
+        return iter(())
 
 
 def without_trailing_blanks(rows: Iterable[Row]) -> Iterator[Row]:

@@ -54,7 +54,7 @@ class Workbook(Source[Cells]):
     def values(self, row: Row[Cells], text: str, headings: Any) -> dict[str, Any]:
         """A cell to the right of the header gets its column's letter for a heading."""
         values = super().values(row, text, headings)
-        for at in range(len(headings), 0 if row.blank else len(row.data)):
+        for at in range(len(headings), len(row.data)):
             if row.data[at] is not None:
                 values[f"({openpyxl.utils.get_column_letter(at + 1)})"] = row.data[at]
         return values
@@ -88,7 +88,7 @@ class Workbook(Source[Cells]):
             yield Row(text if isinstance(text, str) and text not in ERROR_CODES else "", number, cells)
 
     def _cell(self, row: Row[Cells], at: int) -> Any:
-        return row.data[at] if at < len(row.data) and not row.blank else None
+        return row.data[at] if at < len(row.data) else None
 
     def _unpacked(self, file: Any) -> io.BytesIO:
         """The workbook without its compression. No more of a part is inflated than its stated size."""
