@@ -53,4 +53,6 @@ def read_records(
             has_text = has_text or bool(row.text.strip())
             yield row.text, {name: source.cell(row, name) for name in others}
     if not has_text and not may_be_blank:
+        if len(source.columns) > 1:
+            raise InputError(f"the text column of {source.name} is empty")
         raise InputError(f"{source.name} is empty")

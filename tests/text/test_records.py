@@ -82,6 +82,8 @@ def test_another_encoding_must_be_named(tmp_path, encoding):
         ("a.json", '[{"text": "a"}', "not JSON"),
         ("a.json", '{"text": {"0": "a"}}', "one object for each text"),
         ("a.json", "[" * 100_000, "nested too deeply"),
+        ("a.csv", "id,text\n1,\n", "the text column of .* is empty"),
+        ("a.json", "// mine\n[]", "line 1 .* near '// mine"),
         ("a.json", "[1]", "not a JSON object"),
         ("a.xlsx", "id,text\n1,a\n", "not an xlsx workbook"),
         ("a.parquet", "id,text\n1,a\n", "as Parquet"),

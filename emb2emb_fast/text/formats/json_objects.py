@@ -281,5 +281,6 @@ def _differs(spelling: str, number: float) -> bool:
 
 def _cause(error: Exception) -> str:
     if isinstance(error, json.JSONDecodeError):
-        return f"{error.msg.removesuffix(' at')} at column {error.colno}"
+        around = error.doc[max(error.pos - 10, 0) : error.pos + 10]
+        return f"{error.msg.removesuffix(' at')} at column {error.colno}, near {around!r}"
     return "it is nested too deeply" if isinstance(error, RecursionError) else str(error)[:80]
