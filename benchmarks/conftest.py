@@ -8,6 +8,7 @@ import torch
 import emb2emb_fast as ef
 
 _ROWS = []
+_NOTES = []
 
 
 def pytest_generate_tests(metafunc):
@@ -29,6 +30,12 @@ def device(request):
 @pytest.fixture
 def race(benchmark):
     return lambda *arguments, **options: _ROWS.append(harness.race(benchmark, *arguments, **options))
+
+
+@pytest.fixture
+def note():
+    """Prints a line under the table, for a figure that is no time."""
+    return _NOTES.append
 
 
 @pytest.fixture(scope="session")
@@ -62,3 +69,5 @@ def pytest_terminal_summary(terminalreporter, config):
         terminalreporter.section("a rival's time over ours")
         for line in (harness.machine(), "", *harness.table(_ROWS)):
             terminalreporter.line(line)
+    for line in _NOTES:
+        terminalreporter.line(line)

@@ -1,48 +1,37 @@
+"""The papers' search on ReLU networks."""
+
 import copy
 from functools import partial
 
+import generated
 import pytest
 import torch
 from baselines import fgim as rivals
+from answers import assert_agrees
 from harness import on_gpu
 from workloads import load_fixture, repeated, widened
 
 import emb2emb_fast as ef
 
 
-@pytest.fixture(scope="module", params=["fixture", "bundled", "synthetic d = 1024"])
-def workload(request, shared, rewriter, reviews):
+@pytest.fixture(scope="module", params=["bundled", "fixture", "synthetic d = 1024"])
+def workload(request, shared, rewriter):
+    if request.param == "bundled":
+        texts, labels = generated.reviews(1000, seed=1)
+        return "bundled", rewriter.classifier, rewriter.discriminator, rewriter.autoencoder.encode(texts), 1 - labels[:, 0]
     if request.param == "fixture":
         return "fixture", *load_fixture(shared("fixtures/yelp512.safetensors"))
-    if request.param != "bundled":
-        if not on_gpu():
-            pytest.skip("this size is for a GPU")
-        return request.param, *widened(*load_fixture(shared("fixtures/yelp512.safetensors")))
-    _, texts, styles = reviews
-    order = torch.randperm(len(texts), generator=torch.Generator().manual_seed(0), device="cpu")
-    target = torch.tensor([style == "positive" for style in styles]).float()
-    return (
-        "bundled",
-        rewriter.classifier,
-        rewriter.discriminator,
-        rewriter.autoencoder.encode(texts)[order],
-        target[order],
-    )
+    if not on_gpu():
+        pytest.skip("this size is for a GPU")
+    return request.param, *widened(*load_fixture(shared("fixtures/yelp512.safetensors")))
 
 
 def usual_rivals(*problem):
     return {
         "published": partial(rivals.published, *problem),
-        "one pass": partial(rivals.published, *problem, one_pass=True),
         "best PyTorch: eager": partial(rivals.derived, *problem),
         "best PyTorch: compiled": partial(rivals.derived, *problem, compiled=True),
     } | ({"best PyTorch: graph": rivals.Graphed(*problem)} if on_gpu() else {})
-
-
-def check(result, rival):
-    ends, success = rival()
-    same = (result.success == success) & ((result.z - ends).norm(dim=1) < 0.02 * ends.norm(dim=1))
-    assert same.float().mean() >= 0.9
 
 
 def necessary_flops(result, classifier, discriminator, z):
@@ -69,12 +58,12 @@ def test_classifier_loss(race, workload, threshold, rows, fresh):
     gram, problem = weight @ weight.t(), (z, target, threshold)
     contenders = usual_rivals(classifier, None, *problem)
     for variant, compiled in ("eager", False), ("compiled", True):
-        contenders[f"Gram in PyTorch: {variant}"] = lambda compiled=compiled: rivals.on_preactivations(
+        contenders[f"best PyTorch: Gram, {variant}"] = lambda compiled=compiled: rivals.on_preactivations(
             classifier, weight @ weight.t() if fresh else gram, *problem, compiled
         )
     result = fgim.search(z, target)
     for contender in contenders.values():
-        check(result, contender)
+        assert_agrees(result, z, contender)
     contenders["authors' rule"] = partial(rivals.published, classifier, None, *problem, authors_rule=True)
 
     def update():
@@ -102,7 +91,7 @@ def test_full_loss(race, workload, rows):
     contenders = usual_rivals(*problem)
     result = fgim.search(z, target)
     for contender in contenders.values():
-        check(result, contender)
+        assert_agrees(result, z, contender)
     contenders["authors' rule"] = partial(rivals.published, *problem, authors_rule=True)
     flops = necessary_flops(result, classifier, discriminator, z)
     race(

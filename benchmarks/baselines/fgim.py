@@ -12,23 +12,23 @@ WEIGHTS, STEPS = (1.0, 10.0, 100.0, 1000.0), 30
 STYLE_WEIGHT, ADVERSARIAL_WEIGHT = 0.5, 0.008
 
 
-def published(classifier, discriminator, z, target, threshold, one_pass=False, authors_rule=False):
+def published(classifier, discriminator, z, target, threshold, authors_rule=False):
     """Eager autograd, with all the weights side by side and a host check at each step.
 
-    As in the authors' code, the check and the loss each call the classifier, unless `one_pass` shares it.
+    As in the authors' code, the check and the loss each call the classifier.
     It stops once every row's answer is known or, by the authors' rule, once every row has some success.
     """
     weights, sign = torch.tensor(WEIGHTS)[:, None, None], 2 * target - 1
     x = z.repeat(len(WEIGHTS), 1, 1)
     found, ends = torch.zeros(x.shape[:2], dtype=torch.bool), x.clone()
     for step in range(STEPS + 1):
-        margin = classifier(x.requires_grad_(one_pass))[..., 0] * sign
+        margin = classifier(x)[..., 0] * sign
         new = (margin > _bound(threshold)) & ~found
         ends[new] = x.detach()[new]
         found |= new
         if step == STEPS or (found.any(0) if authors_rule else found[0]).all():
             break
-        loss = F.softplus(-(margin if one_pass else classifier(x.requires_grad_())[..., 0] * sign))
+        loss = F.softplus(-classifier(x.requires_grad_())[..., 0] * sign)
         if discriminator is not None:
             loss = STYLE_WEIGHT * loss + (1 - STYLE_WEIGHT) * (1 - F.cosine_similarity(x, z, dim=2))
             loss = loss + ADVERSARIAL_WEIGHT * F.softplus(-discriminator(x)[..., 0])
@@ -36,6 +36,43 @@ def published(classifier, discriminator, z, target, threshold, one_pass=False, a
     ends[~found] = x.detach()[~found]
     choice = torch.where(found.any(0), found.byte().argmax(0), margin.argmax(0))
     return ends[choice, torch.arange(len(z))], found.any(0)
+
+
+def users_loop(classifier, z, target, threshold, weights=WEIGHTS):
+    """Autograd, with one pass a step and finished rows dropped."""
+    out, success = z.clone(), torch.zeros(len(z), dtype=torch.bool)
+    for weight in weights:
+        rows = (~success).nonzero()[:, 0]
+        if not len(rows):
+            break
+        x = z[rows]
+        for step in range(STEPS + 1):
+            logits, wanted = classifier(x.requires_grad_())[:, 0], target[rows]
+            done = (logits.detach().sigmoid() - wanted).abs() < 1 - threshold
+            if finished := int(done.sum()):
+                out[rows[done]], success[rows[done]] = x.detach()[done], True
+            if finished == len(rows) or step == STEPS:
+                break
+            loss = F.binary_cross_entropy_with_logits(logits, wanted, reduction="sum")
+            x = x.detach() - weight * torch.autograd.grad(loss, x)[0]
+            if finished:
+                rows, x = rows[~done], x[~done]
+    return out, success
+
+
+def pgd(classifier, z, target, threshold, radius, norm, steps=10):
+    """Projected gradient descent with steps of a quarter of the radius. A row keeps its first success."""
+    sign, x = (2 * target - 1)[:, None], z
+    out, success = z.clone(), torch.zeros(len(z), dtype=torch.bool)
+    for step in range(steps + 1):
+        margin = classifier(x := x.detach().requires_grad_()) * sign
+        new = (margin[:, 0] > _bound(threshold)) & ~success
+        out[new], success = x.detach()[new], success | new
+        if step < steps:
+            gradient = torch.autograd.grad(margin.sum(), x)[0]
+            move = x.detach() - z + radius / 4 * (F.normalize(gradient) if norm == 2 else gradient.sign())
+            x = z + (move.renorm(2, 0, radius) if norm == 2 else move.clamp(-radius, radius))
+    return out, success
 
 
 @torch.no_grad()

@@ -77,7 +77,7 @@ class DenseNetwork {
     }
     for (int l = graph_.count - 1; l >= 0 && slots.count > 0; --l) {
       const Layer& layer = graph_.layers[l];
-      if (has_sparse_gradient(l)) {
+      if (is_under_relu(l) && is_mostly_off(l, slots)) {
         backward_sparse(l, slots);
       } else if (layer.kind == LayerKind::kLinear) {
         const RowList out(gradients_[layer.source], slots), in(gradients_[l + 1], slots);
@@ -109,16 +109,24 @@ class DenseNetwork {
   }
 
   // Whether layer l is a Linear under a ReLU, which passes no gradient to the units that are off.
-  bool has_sparse_gradient(int l) const {
+  bool is_under_relu(int l) const {
     if (graph_.layers[l].kind != LayerKind::kLinear || l + 1 == graph_.count) return false;
     const Layer& next = graph_.layers[l + 1];
     return next.kind == LayerKind::kActivation && next.function == Function::kRelu && next.slope == 0;
   }
 
+  // Judged by the first row. Either product gives the same bits.
+  bool is_mostly_off(int l, const Slots& slots) const {
+    const float* slopes = saved_[l + 1][slots.list[0]];
+    float on = 0;
+    for_spans(width(l + 1), [&](Span span) { on += sum(span.get(slopes)); });
+    return 2 * on < width(l + 1);
+  }
+
   int64_t widest_sparse() const {
     int64_t widest = 0;
     for (int l = 0; l < graph_.count; ++l) {
-      if (has_sparse_gradient(l)) widest = greater(widest, padded(width(l + 1)));
+      if (is_under_relu(l)) widest = greater(widest, padded(width(l + 1)));
     }
     return widest;
   }

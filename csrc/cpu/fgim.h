@@ -5,6 +5,7 @@
 #pragma once
 
 #include "fgim_row.h"
+#include "fgim_shallow.h"
 
 namespace emb2emb::EMB2EMB_ISA {
 
@@ -53,7 +54,7 @@ class FgimWorker {
 
   void project(float* out, const float* rows, int64_t first, int64_t count) const {
     dense_product(
-        out, count, [&](int64_t i) { return rows + (first + i) * args_.dim; },
+        {out, joint_}, count, [&](int64_t i) { return rows + (first + i) * args_.dim; },
         [](int64_t) -> const float* { return nullptr; }, args_.first_packed, args_.dim, joint_);
   }
 
@@ -105,6 +106,12 @@ class FgimWorker {
   SparseProducts products_;
 };
 
-inline void fgim(const FgimArgs& args, int threads) { run_tiles<FgimWorker>(args, args.rows, kFgimTile, threads); }
+inline void fgim(const FgimArgs& args, int threads) {
+  if (is_shallow(args)) {
+    run_tiles<ShallowWorker>(args, args.rows, kFgimTile, threads);
+  } else {
+    run_tiles<FgimWorker>(args, args.rows, kFgimTile, threads);
+  }
+}
 
 }  // namespace emb2emb::EMB2EMB_ISA

@@ -28,19 +28,18 @@ EMB2EMB_INLINE void dot_tile(Quad (&dots)[R], const float* const* in, const floa
   const float* rows[R];
   EMB2EMB_UNROLL
   for (int r = 0; r < R; ++r) rows[r] = in[r];
-  for (int64_t line = 0; line < depth; line += kLineFloats) {
-    __builtin_prefetch(ahead + line, 0, 2);
+  // This takes every register that AVX2 has, and spills if it is unrolled.
+#pragma GCC unroll 1
+  for (int64_t at = 0; at < depth; at += kLanes) {
+    __builtin_prefetch(ahead + at, 0, 2);
+    Vec inputs[R];
     EMB2EMB_UNROLL
-    for (int lane = 0; lane < kLineFloats; lane += kLanes) {
-      Vec inputs[R];
+    for (int r = 0; r < R; ++r) inputs[r] = load_once(rows[r] + at);
+    EMB2EMB_UNROLL
+    for (int u = 0; u < 4; ++u) {
+      const Vec weights = load_once(units[u] + at);
       EMB2EMB_UNROLL
-      for (int r = 0; r < R; ++r) inputs[r] = load_once(rows[r] + line + lane);
-      EMB2EMB_UNROLL
-      for (int u = 0; u < 4; ++u) {
-        const Vec weights = load_once(units[u] + line + lane);
-        EMB2EMB_UNROLL
-        for (int r = 0; r < R; ++r) sums[r][u] += inputs[r] * weights;
-      }
+      for (int r = 0; r < R; ++r) sums[r][u] += inputs[r] * weights;
     }
   }
   EMB2EMB_UNROLL
@@ -82,10 +81,33 @@ EMB2EMB_INLINE void pack_block(float* block, const Weight& weight, int64_t row, 
     const float* from = weight[row + k] + column;
     EMB2EMB_UNROLL
     for (int at = 0; at < Width; at += kLanes) store(block + k * Width + at, load(from + at));
-    EMB2EMB_UNROLL
-    for (int at = 0; at < Width; at += kLineFloats) __builtin_prefetch(from + Width + at, 0, 2);
   }
 }
+
+// Fetches the block after the one in hand into the second-level cache, in `parts`, between spells of arithmetic.
+template <int Width>
+class NextBlock {
+ public:
+  NextBlock(const Weight& weight, int64_t row, int64_t depth, int64_t column, int64_t parts)
+      : weight_(weight),
+        column_(column + 2 * Width <= weight.columns ? column + Width : 0),
+        row_(column_ > 0 ? row : row + depth),
+        stop_(lesser(row_ + depth, weight.rows)),
+        part_(divide_up(depth, parts)) {}
+
+  EMB2EMB_INLINE void fetch_part() {
+    for (const int64_t end = lesser(row_ + part_, stop_); row_ < end; ++row_) {
+      EMB2EMB_UNROLL
+      for (int at = 0; at < Width; at += kLineFloats) __builtin_prefetch(weight_[row_] + column_ + at, 0, 2);
+    }
+  }
+
+ private:
+  const Weight& weight_;
+  const int64_t column_;
+  int64_t row_;
+  const int64_t stop_, part_;
+};
 
 // out[i] += in[i] weight.
 inline void linear_backward(float* const* out, const float* const* in, int64_t count, const Weight& weight) {
@@ -95,7 +117,9 @@ inline void linear_backward(float* const* out, const float* const* in, int64_t c
     const int64_t depth = lesser(kDepth, weight.rows - row);
     for (int64_t column = 0; column < weight.columns; column += kPanel) {
       pack_block<kPanel>(block, weight, row, depth, column);
+      NextBlock<kPanel> next(weight, row, depth, column, divide_up(count, kTileRows));
       for_row_groups(count, [&]<int R>(int64_t first) {
+        next.fetch_part();
         Vec sums[R][kPanelVectors];
         const float* rows[R];
         EMB2EMB_UNROLL

@@ -26,9 +26,9 @@ EMB2EMB_INLINE void add_panel(Vec (&sums)[R][kPanelVectors], const float* const 
   }
 }
 
-// out[i] = row(i) . packed + start(i), where `start` may give null. `out` is [count, columns].
+// out[i] = row(i) . packed + start(i), where `start` may give null.
 template <class Row, class Start>
-void dense_product(float* out, int64_t count, Row row, Start start, const float* packed, int64_t depth,
+void dense_product(Matrix out, int64_t count, Row row, Start start, const float* packed, int64_t depth,
                    int64_t columns) {
   for (int64_t column = 0; column < columns; column += kPanel) {
     for_row_groups(count, [&]<int R>(int64_t first) {
@@ -45,7 +45,7 @@ void dense_product(float* out, int64_t count, Row row, Start start, const float*
       EMB2EMB_UNROLL
       for (int r = 0; r < R; ++r) {
         EMB2EMB_UNROLL
-        for (int v = 0; v < kPanelVectors; ++v) store(out + (first + r) * columns + column + v * kLanes, sums[r][v]);
+        for (int v = 0; v < kPanelVectors; ++v) store(out[first + r] + column + v * kLanes, sums[r][v]);
       }
     });
   }

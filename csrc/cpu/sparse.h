@@ -7,31 +7,73 @@
 
 namespace emb2emb::EMB2EMB_ISA {
 
+struct Entry {
+  int32_t place;
+  float value;
+};
+
+// Its entries are in the order of their places.
 struct SparseVector {
-  explicit SparseVector(int64_t most) : values(most), nonzero(most) {}
+  explicit SparseVector(int64_t most) : begin(most), end(begin) {}
 
   // Takes its elements from value(at), a Vec each. `length` is padded.
   template <class Value>
   EMB2EMB_INLINE void gather(int64_t length, Value value) {
-    float* to = values;
-    int32_t* next = nonzero;
+    Entry* next = begin;
     for (int64_t at = 0; at < length; at += kPanel) {
+      alignas(64) float values[kPanel];
       std::uint64_t mask = 0;
       EMB2EMB_UNROLL
       for (int lane = 0; lane < kPanel; lane += kLanes) {
         const Vec v = value(at + lane);
-        store(to + at + lane, v);
+        store(values + lane, v);
         mask |= lanes_nonzero(v) << lane;
       }
-      for_lanes(mask, [&](int lane) { *next++ = int32_t(at + lane); });
+      for_lanes(mask, [&](int lane) { *next++ = {int32_t(at + lane), values[lane]}; });
     }
     end = next;
   }
 
-  Buffer<float> values;
-  Buffer<int32_t> nonzero;
-  const int32_t* end = nullptr;  // of the places listed in `nonzero`
+  Buffer<Entry> begin;
+  Entry* end;
 };
+
+// out += the entries times their rows of a block of `Width` columns, whose first row is the matrix's `first_row`.
+template <int Width>
+EMB2EMB_INLINE void add_entries(float* out, const Entry* begin, const Entry* end, const float* block, int64_t first_row,
+                                int64_t stride) {
+  constexpr int kVectors = Width / kLanes;
+  Vec sums[kVectors];
+  EMB2EMB_UNROLL
+  for (int v = 0; v < kVectors; ++v) sums[v] = load(out + v * kLanes);
+  for (const Entry* entry = begin; entry < end; ++entry) {
+    const float* weights = block + (entry->place - first_row) * stride;
+    EMB2EMB_UNROLL
+    for (int v = 0; v < kVectors; ++v) sums[v] += entry->value * load(weights + v * kLanes);
+  }
+  EMB2EMB_UNROLL
+  for (int v = 0; v < kVectors; ++v) store(out + v * kLanes, sums[v]);
+}
+
+constexpr int kBlockWidth = 2 * kPanel;
+
+template <class Body>
+EMB2EMB_INLINE void for_column_blocks(int64_t columns, Body body) {
+  int64_t column = 0;
+  for (; column + kBlockWidth <= columns; column += kBlockWidth) body.template operator()<kBlockWidth>(column);
+  if (column < columns) body.template operator()<kPanel>(column);
+}
+
+// out += the entries times the matrix, for one vector alone.
+inline void add_product(float* out, const Entry* begin, const Entry* end, const Weight& matrix) {
+  constexpr int64_t kStreams = 8;  // rows that the processor's prefetcher can follow at once
+  for (; begin < end; begin += lesser<int64_t>(kStreams, end - begin)) {
+    const Entry* stop = begin + lesser<int64_t>(kStreams, end - begin);
+    for_column_blocks(matrix.columns, [&]<int Width>(int64_t column) {
+      add_entries<Width>(out + column, begin, stop, matrix.data + column, 0, matrix.stride);
+    });
+  }
+}
 
 class SparseProducts {
  public:
@@ -39,7 +81,7 @@ class SparseProducts {
 
   // Queues out += vector . matrix.
   void add(const SparseVector& vector, float* out) {
-    if (vector.end != vector.nonzero) jobs_[count_++] = {vector.values, vector.nonzero, vector.end, vector.end, out};
+    if (vector.end != vector.begin) jobs_[count_++] = {vector.begin, vector.end, vector.end, out};
   }
 
   void run(const Weight& matrix) {
@@ -49,9 +91,7 @@ class SparseProducts {
       if (count_ >= kLeastJobs && (job.end - job.begin) * kHeavyShare >= matrix.rows) {
         jobs_[heavy++] = job;
       } else {
-        for_blocks(matrix.columns, [&]<int Width>(int64_t column) {
-          add_block<Width>(job, column, matrix.data + column, 0, matrix.stride);
-        });
+        add_product(job.out, job.begin, job.end, matrix);
       }
     }
     for (int64_t row = 0; row < matrix.rows && heavy > 0; row += kBlockRows) run_rows(heavy, matrix, row);
@@ -59,23 +99,14 @@ class SparseProducts {
   }
 
  private:
-  static constexpr int kBlockWidth = 2 * kPanel;
-  static constexpr int64_t kBlockRows = 22 * 1024 / (kBlockWidth * sizeof(float));
+  static constexpr int64_t kBlockRows = 24 * 1024 / (kBlockWidth * sizeof(float));
   // Blocks pay only for several vectors at once, each with more than a few nonzeros in a block.
-  static constexpr int64_t kLeastJobs = 4, kHeavyShare = 10;
+  static constexpr int64_t kLeastJobs = 4, kHeavyShare = 16;
 
   struct Job {
-    const float* values;
-    const int32_t *begin, *stop, *end;  // the rows from begin to stop are in hand
+    const Entry *begin, *stop, *end;  // those from begin to stop are in hand
     float* out;
   };
-
-  template <class Body>
-  static EMB2EMB_INLINE void for_blocks(int64_t columns, Body body) {
-    int64_t column = 0;
-    for (; column + kBlockWidth <= columns; column += kBlockWidth) body.template operator()<kBlockWidth>(column);
-    if (column < columns) body.template operator()<kPanel>(column);
-  }
 
   // The first `count` jobs' products with kBlockRows of the matrix.
   void run_rows(int64_t count, const Weight& matrix, int64_t row) {
@@ -83,32 +114,18 @@ class SparseProducts {
     Job* const last = jobs_ + count;
     for (Job* job = jobs_; job < last; ++job) {
       job->stop = job->begin;
-      while (job->stop < job->end && *job->stop < row + depth) ++job->stop;
+      while (job->stop < job->end && job->stop->place < row + depth) ++job->stop;
     }
     alignas(64) float block[kBlockRows * kBlockWidth];
-    for_blocks(matrix.columns, [&]<int Width>(int64_t column) {
+    for_column_blocks(matrix.columns, [&]<int Width>(int64_t column) {
       pack_block<Width>(block, matrix, row, depth, column);
-      for (const Job* job = jobs_; job < last; ++job) add_block<Width>(*job, column, block, row, Width);
+      NextBlock<Width> next(matrix, row, depth, column, count);
+      for (const Job* job = jobs_; job < last; ++job) {
+        next.fetch_part();
+        add_entries<Width>(job->out + column, job->begin, job->stop, block, row, Width);
+      }
     });
     for (Job* job = jobs_; job < last; ++job) job->begin = job->stop;
-  }
-
-  // `block` holds the matrix from `first_row` and `column` on.
-  template <int Width>
-  static EMB2EMB_INLINE void add_block(const Job& job, int64_t column, const float* block, int64_t first_row,
-                                       int64_t stride) {
-    constexpr int kVectors = Width / kLanes;
-    float* out = job.out + column;
-    Vec sums[kVectors];
-    EMB2EMB_UNROLL
-    for (int v = 0; v < kVectors; ++v) sums[v] = load(out + v * kLanes);
-    for (const int32_t* row = job.begin; row < job.stop; ++row) {
-      const float* weights = block + (*row - first_row) * stride;
-      EMB2EMB_UNROLL
-      for (int v = 0; v < kVectors; ++v) sums[v] += job.values[*row] * load(weights + v * kLanes);
-    }
-    EMB2EMB_UNROLL
-    for (int v = 0; v < kVectors; ++v) store(out + v * kLanes, sums[v]);
   }
 
   Buffer<Job> jobs_;

@@ -17,16 +17,13 @@ _SKLEARN_ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
 }
 
 
-class Head(nn.Module):
+class Head(nn.Sequential):
     """Maps z [B, d] to outputs [B, A]. `labels` names the classes, in the order in which FGIM numbers them."""
 
-    def __init__(self, layers: nn.Module, output: Output, labels: list[Any] | None = None) -> None:
-        super().__init__()
-        self.layers, self.labels = layers, labels
+    def __init__(self, *layers: nn.Module, output: Output = "logits", labels: list[Any] | None = None) -> None:
+        super().__init__(*layers)
         self.output: Output = output
-
-    def forward(self, z: Tensor) -> Tensor:
-        return self.layers(z)
+        self.labels = labels
 
 
 def head(model: Any) -> Head:
@@ -100,8 +97,8 @@ def _of_sklearn(model: Any) -> Head:
             f"from scikit-learn, ef.head takes logistic and linear regression and MLPs, got {type(last).__name__}"
         )
     if base.is_regressor(last):
-        return Head(nn.Sequential(*layers), "value")
-    return Head(nn.Sequential(*layers), "softmax" if is_softmax else "logits", last.classes_.tolist())
+        return Head(*layers, output="value")
+    return Head(*layers, output="softmax" if is_softmax else "logits", labels=last.classes_.tolist())
 
 
 class _AsSequence(nn.Module):
@@ -121,7 +118,7 @@ def _of_transformers(model: Any) -> Head:
         output = "logits"
     elif config.problem_type == "regression" or config.num_labels == 1:
         output = "value"
-    return Head(nn.Sequential(*_layers_after_the_encoder(model)), output, labels).train(model.training)
+    return Head(*_layers_after_the_encoder(model), output=output, labels=labels)
 
 
 def _layers_after_the_encoder(model: Any) -> list[nn.Module]:

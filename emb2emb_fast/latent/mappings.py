@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from emb2emb_fast.errors import InputError
-from emb2emb_fast.latent.tracing import is_altered
+from emb2emb_fast.latent.networks import is_altered
 from emb2emb_fast.ops.checks import check_count
 from emb2emb_fast.ops.offset_layer import offset_layer
 

@@ -28,6 +28,12 @@ def unwrap(module: nn.Module) -> nn.Module:
     return unwrap(module._modules["_orig_mod"]) if "_orig_mod" in module._modules else module  # type: ignore[arg-type]
 
 
+def is_altered(module: nn.Module) -> bool:
+    """Whether a hook or a replaced `forward` would run with the module."""
+    hooked = module._forward_hooks or module._forward_pre_hooks or module._backward_hooks or module._backward_pre_hooks
+    return bool(hooked) or "forward" in module.__dict__
+
+
 def eval_view(module: nn.Module, visit: Callable[[nn.Module], None] | None = None) -> nn.Module:
     """A twin in eval mode that shares the module's weights and hooks, so its own mode never changes."""
     module = unwrap(module)

@@ -41,7 +41,7 @@ def require(condition: object, what: str) -> None:
 
 class Rules:
     def __init__(self, like: Tensor) -> None:
-        """`like` [ROWS, d] has the dtype and the device of the network's input."""
+        """`like` [any rows, d] has the dtype and the device of the network's input."""
         self.graph = GraphBuilder(like.shape[1])
         self.constants: list[Tensor] = []
         self._like, self._dtype = like, torch.promote_types(like.dtype, torch.float32)
@@ -228,7 +228,8 @@ class Rules:
     def _plain(self, input: Operand) -> int:
         if not isinstance(input, Traced):
             raise Untraceable("uses its input as a weight")
-        require(not input.pending, f"goes on after taking a {input.pending}")
+        if input.pending:
+            raise Untraceable(f"goes on after taking a {input.pending}")
         return input.value
 
     def _features(self, input: Traced, dim: int) -> int:

@@ -1,6 +1,6 @@
 """Turns a user's network into typed layers, by running it on stand-ins and noting what it does with them.
 
-That takes microseconds, so it is done for every search and can never be out of date. Unlike torch.fx, it patches
+That takes a fraction of a millisecond, so it is done for every search and can never be out of date. Unlike torch.fx, it patches
 nothing global, so other threads may go on using their modules.
 """
 
@@ -11,11 +11,14 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from emb2emb_fast.latent.networks import AsInEvalMode, Ending, Network, Reader, eval_view, input_dtype
+from emb2emb_fast.latent.networks import AsInEvalMode, Ending, Network, Reader, eval_view, input_dtype, is_altered
 from emb2emb_fast.latent.rules import ROWS, Misfit, Rules, Traced, Untraceable, require
-from emb2emb_fast.ops.layers import MAX_LAYERS, Activation, Graph, evaluate
+from emb2emb_fast.latent.stock import read_layers, stock_layers
+from emb2emb_fast.ops.layers import MAX_LAYERS, Activation, Graph, Linear, Scale, evaluate
 
-_GLOBAL_HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
+_GLOBAL_HOOKS = [
+    getattr(nn.modules.module, f"_global_{kind}_hooks") for kind in ("forward", "forward_pre", "backward", "backward_pre")
+]
 _DESCRIPTIONS = frozenset(("get", "size", "dim", "ndimension", "len", "numel", "is_floating_point", "is_contiguous"))
 _COPIES = frozenset(("contiguous", "clone", "to", "float", "type", "type_as"))
 _RESHAPES = frozenset(("view", "reshape", "squeeze", "unsqueeze", "flatten"))
@@ -30,7 +33,7 @@ class Trace(NamedTuple):
     @property
     def structure(self) -> Hashable:
         """All but the values of the weights."""
-        return self.ending, *(tuple(p for p in layer if not isinstance(p, Tensor)) for layer in self.graph.layers)
+        return self.ending, *[layer[:2] if type(layer) in (Linear, Scale) else layer for layer in self.graph.layers]
 
     @property
     def gives_logits(self) -> bool:
@@ -38,15 +41,12 @@ class Trace(NamedTuple):
         return not any(isinstance(layer, Activation) and layer.function == "sigmoid" for layer in self.graph.layers)
 
 
-def is_altered(module: nn.Module) -> bool:
-    """Whether a hook or a replaced `forward` would run with the module."""
-    hooked = module._forward_hooks or module._forward_pre_hooks or module._backward_hooks or module._backward_pre_hooks
-    return bool(hooked) or "forward" in module.__dict__
-
-
 def trace(network: Network, z: Tensor, undone: Collection[Ending]) -> Trace:
     """The network's layers as in eval mode, for inputs like z [B, d], less a last step that is among `undone`."""
-    require(not any(getattr(nn.modules.module, f"_global{hooks}") for hooks in _GLOBAL_HOOKS), "runs under hooks")
+    require(not any(_GLOBAL_HOOKS), "runs under hooks")
+    if (layers := stock_layers(network)) is not None:
+        rules = Rules(z)
+        return _finish(rules, read_layers(layers, rules, Traced(0, (ROWS, z.shape[1]))), undone)
     if isinstance(network, nn.Module):
         network = eval_view(network, _refuse_the_opaque)
     stand_in = z.new_zeros((ROWS, z.shape[1]), dtype=input_dtype(network, z.dtype))
@@ -58,7 +58,24 @@ def trace(network: Network, z: Tensor, undone: Collection[Ending]) -> Trace:
         raise
     except Exception as error:  # if the fault is the network's, the reference will report it
         raise Untraceable(f"raises {type(error).__name__} while it is traced") from error
-    return recorder.finish(output, undone)
+    return _finish(recorder.rules, recorder.operand(output), undone)
+
+
+def _finish(rules: Rules, result: object, undone: Collection[Ending]) -> Trace:
+    graph = rules.graph
+    if not isinstance(result, Traced) or len(result.shape) > 2:
+        raise Untraceable("returns something that cannot be followed back to its input")
+    value, last = result.value, graph.maker(result.value)
+    ending: Ending | None = None
+    if result.pending:
+        require(result.pending != "length" and "softmax" in undone, f"ends in a {result.pending}")
+        ending = "softmax"
+    elif isinstance(last, Activation) and last.function == "sigmoid" and "sigmoid" in undone:
+        value, ending = last.source, "sigmoid"
+    layers = graph.finish(value)
+    require(layers and rules.constants, "has no weights")
+    require(len(layers) < MAX_LAYERS, f"has {MAX_LAYERS} layers or more")
+    return Trace(Graph(layers, tuple(rules.constants)), ending)
 
 
 def agrees(found: Trace, reader: Reader, sample: Tensor) -> bool:
@@ -92,7 +109,7 @@ def _refuse_the_opaque(module: nn.Module) -> None:
 class _Recorder(AsInEvalMode):
     def __init__(self, stand_in: Tensor) -> None:
         super().__init__()
-        self._like, self._rules = stand_in, Rules(stand_in)
+        self._like, self.rules = stand_in, Rules(stand_in)
         # Each stand-in is kept, so that no other tensor takes its id.
         self._traced = {id(stand_in): (stand_in, Traced(0, tuple(stand_in.shape)))}
 
@@ -108,30 +125,14 @@ class _Recorder(AsInEvalMode):
         if name in _COPIES or name in _RESHAPES or name in _SELECTIONS:
             return self._rearrange(name, function, args, kwargs)
         in_place = kwargs.pop("inplace", False) or name in _IN_PLACE or full_name == f"{name}_"
-        rule = getattr(self._rules, _IN_PLACE.get(name, name), None)
+        rule = getattr(self.rules, _IN_PLACE.get(name, name), None)
         if rule is None:
             raise Untraceable(f"calls {name}, which is not fused")
         try:
-            result = rule(*map(self._operand, args), **{key: self._operand(value) for key, value in kwargs.items()})
+            result = rule(*map(self.operand, args), **{key: self.operand(value) for key, value in kwargs.items()})
         except TypeError as error:
             raise Untraceable(f"calls {name} with arguments that are not fused") from error
         return self._note(args[0] if in_place else self._like.new_zeros(result.shape), result)
-
-    def finish(self, output: object, undone: Collection[Ending]) -> Trace:
-        result, graph = self._operand(output), self._rules.graph
-        if not isinstance(result, Traced) or len(result.shape) > 2:
-            raise Untraceable("returns something that cannot be followed back to its input")
-        value, last = result.value, graph.maker(result.value)
-        ending: Ending | None = None
-        if result.pending:
-            require(result.pending != "length" and "softmax" in undone, f"ends in a {result.pending}")
-            ending = "softmax"
-        elif isinstance(last, Activation) and last.function == "sigmoid" and "sigmoid" in undone:
-            value, ending = last.source, "sigmoid"
-        layers = graph.finish(value)
-        require(layers and self._rules.constants, "has no weights")
-        require(len(layers) < MAX_LAYERS, f"has {MAX_LAYERS} layers or more")
-        return Trace(Graph(layers, tuple(self._rules.constants)), ending)
 
     def _holds_traced(self, values: Collection[object]) -> bool:
         for value in values:
@@ -139,7 +140,7 @@ class _Recorder(AsInEvalMode):
                 return True
         return False
 
-    def _operand(self, value: object) -> Any:
+    def operand(self, value: object) -> Any:
         entry = self._traced.get(id(value))
         return value if entry is None else entry[1]
 
@@ -149,7 +150,7 @@ class _Recorder(AsInEvalMode):
 
     def _rearrange(self, name: str, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """A function that only moves numbers about is run, to see where they go."""
-        traced = self._operand(args[0])
+        traced = self.operand(args[0])
         if not isinstance(traced, Traced):  # as in weight.to(x)
             return function(*args, **kwargs)
         width = math.prod(traced.shape[1:])
@@ -167,5 +168,5 @@ class _Recorder(AsInEvalMode):
             alike = all(other == [c + row * width for c in columns] for row, other in enumerate(others, 1))
             require(alike and columns, "mixes its rows")
             if columns != list(range(width)):
-                return self._note(result, self._rules.columns(traced, columns, shape))
+                return self._note(result, self.rules.columns(traced, columns, shape))
         return self._note(result, traced._replace(shape=shape))
