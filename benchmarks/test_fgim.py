@@ -6,8 +6,8 @@ from functools import partial
 import generated
 import pytest
 import torch
-from baselines import fgim as rivals
 from answers import assert_agrees
+from baselines import fgim as rivals
 from harness import on_gpu
 from workloads import load_fixture, repeated, widened
 
@@ -18,7 +18,13 @@ import emb2emb_fast as ef
 def workload(request, shared, rewriter):
     if request.param == "bundled":
         texts, labels = generated.reviews(1000, seed=1)
-        return "bundled", rewriter.classifier, rewriter.discriminator, rewriter.autoencoder.encode(texts), 1 - labels[:, 0]
+        return (
+            "bundled",
+            rewriter.classifier,
+            rewriter.discriminator,
+            rewriter.autoencoder.encode(texts),
+            1 - labels[:, 0],
+        )
     if request.param == "fixture":
         return "fixture", *load_fixture(shared("fixtures/yelp512.safetensors"))
     if not on_gpu():

@@ -78,23 +78,30 @@ def test_ten_times_the_rows(race, name, weights):
     head, z, target = head_and_vectors(name, 384, 256)
     fgim, more = ef.FGIM(head, weights=weights), (repeated(z, 10 * len(z)), target.repeat(10))
     assert_successes_hold(fgim.search(*more), head, more[1], 0.9)
-    race("Scaling", f"{name}, 2,000 rows", partial(fgim, z, target), {"ten times the rows": partial(fgim, *more)}, turns=3)
+    race(
+        "Scaling",
+        f"{name}, 2,000 rows",
+        partial(fgim, z, target),
+        {"ten times the rows": partial(fgim, *more)},
+        turns=3,
+    )
 
 
 _PEAK = """
-import resource, sys, torch, emb2emb_fast as ef
+import re, sys, torch, emb2emb_fast as ef
 from torch import nn
 head = nn.Sequential(nn.Linear(384, 256), getattr(nn, sys.argv[1])(), nn.Linear(256, 1))
 fgim = ef.FGIM(head, weights="auto" if sys.argv[2] == "auto" else (1, 10), max_steps=3)
 fgim(torch.randn(500, 384))
 z = torch.randn(int(sys.argv[3]), 384)
-before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+peak = lambda: 1024 * int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+before = peak()
 fgim(z)
-print(1024 * (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / z.nbytes)
+print((peak() - before) / z.nbytes)
 """
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak in Linux's units")
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
 @pytest.mark.parametrize(("activation", "weights"), [("ReLU", "ladder"), ("GELU", "ladder"), ("GELU", "auto")])
 def test_memory_is_linear(note, activation, weights):
     command = sys.executable, "-c", _PEAK, activation, weights

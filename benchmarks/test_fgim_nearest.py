@@ -2,7 +2,7 @@
 
 import copy
 import csv
-from functools import cache, partial
+from functools import partial
 
 import generated
 import pytest
@@ -15,7 +15,10 @@ from torch.nn import functional as F
 
 import emb2emb_fast as ef
 
-MINILM, DISTILBERT = "sentence-transformers/all-MiniLM-L6-v2", "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+MINILM, DISTILBERT = (
+    "sentence-transformers/all-MiniLM-L6-v2",
+    "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
+)
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -97,7 +100,10 @@ def test_within_a_radius(race, note, minilm, norm):
     head, z = minilm
     target, free = (head(z)[:, 0] < 0).float(), ef.FGIM(head, weights="auto", norm=norm)
     radius = float(free.search(z, target).distance.median())
-    fgim, rival = ef.FGIM(head, weights="auto", norm=norm, radius=radius), partial(pgd, head, z, target, 0.9, radius, norm)
+    fgim, rival = (
+        ef.FGIM(head, weights="auto", norm=norm, radius=radius),
+        partial(pgd, head, z, target, 0.9, radius, norm),
+    )
     result = fgim.search(z, target)
     assert_successes_hold(result, head, target, 0.9)
     assert ((result.z.double() - z).norm(norm, dim=1) <= radius).all()
@@ -145,6 +151,8 @@ def test_flip_one_aspect_and_hold_another(race, note, shared):
     result, ladder = fgim.search(z, target), ef.FGIM(head, weights=[1, 10, 100, 1000])
     assert_successes_hold(result, head, target, 0.9)
     by_ladder = ladder.search(z, target).success.float().mean()
-    note(f"Flip food and hold service, {len(z)} of {name}: {result.success.float().mean():.1%}; the ladder {by_ladder:.1%}")
+    note(
+        f"Flip food and hold service, {len(z)} of {name}: {result.success.float().mean():.1%}; the ladder {by_ladder:.1%}"
+    )
     assert result.success.float().mean() >= 0.98
     race("Flip and hold", name, partial(fgim, z, target), {"the ladder": partial(ladder, z, target)}, turns=3)

@@ -72,8 +72,8 @@ class BeamWorker {
     const int64_t size = decoder_.features, choices = args_.padded_choices;
     write_features(decoder_, lanes_ + at, count, features_);
     dense_product(
-        {logits_, choices}, count, [&](int64_t i) { return features_ + i * size; }, [&](int64_t) { return args_.choice_bias; },
-        args_.choice_weight, size, choices);
+        {logits_, choices}, count, [&](int64_t i) { return features_ + i * size; },
+        [&](int64_t) { return args_.choice_bias; }, args_.choice_weight, size, choices);
     for (int64_t i = 0; i < count; ++i) {
       const int64_t lane = at + i, row = lanes_[lane].row, closer = args_.closers[row];
       const float* logits = logits_ + i * choices;

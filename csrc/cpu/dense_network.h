@@ -34,6 +34,8 @@ class DenseNetwork {
   DenseNetwork(const Graph& graph, Matrix points, int64_t dim, int slots)
       : graph_(graph),
         dim_(dim),
+        mends_(graph.count == 3 && is_under_relu(0) && graph.layers[1].source == 1 &&
+               graph.layers[2].kind == LayerKind::kLinear && graph.layers[2].width == 1),
         memory_(graph.count ? slots * floats_per_slot() : 0),
         sparse_(slots, widest_sparse()),
         products_(slots) {
@@ -50,13 +52,20 @@ class DenseNetwork {
     for (int l = 0; l < graph.count; ++l) {
       values_[l + 1] = take(width(l + 1));
       gradients_[l + 1] = take(width(l + 1));
-      saved_[l] = take(saved_width(graph.layers[l]));
+      saved_[l] = take(saved_width(l));
     }
   }
 
   const float* output(int slot) const { return values_[graph_.count][slot]; }
   float* upstream(int slot) const { return gradients_[graph_.count][slot]; }
   const float* input_gradient(int slot) const { return gradients_[0][slot]; }
+
+  // For a slot whose row starts afresh.
+  void forget(int slot) {
+    if (!mends_) return;
+    clear(saved_[0][slot], padded(width(1)));
+    clear(gradients_[0][slot], padded(dim_));
+  }
 
   void forward(const Slots& slots) {
     for (int l = 0; l < graph_.count && slots.count > 0; ++l) {
@@ -72,16 +81,12 @@ class DenseNetwork {
 
   // From each slot's upstream() to its input_gradient().
   void backward(const Slots& slots) {
-    for (int value = 0; value < graph_.count; ++value) {
+    for (int value = mends_ ? 1 : 0; value < graph_.count; ++value) {
       for (const int slot : slots) clear(gradients_[value][slot], padded(width(value)));
     }
     for (int l = graph_.count - 1; l >= 0 && slots.count > 0; --l) {
-      const Layer& layer = graph_.layers[l];
-      if (is_under_relu(l) && is_mostly_off(l, slots)) {
-        backward_sparse(l, slots);
-      } else if (layer.kind == LayerKind::kLinear) {
-        const RowList out(gradients_[layer.source], slots), in(gradients_[l + 1], slots);
-        linear_backward(out.rows, in.rows, slots.count, weight(layer));
+      if (graph_.layers[l].kind == LayerKind::kLinear) {
+        backward_linear(l, slots);
       } else {
         for (const int slot : slots) backward_row(l, slot);
       }
@@ -96,15 +101,16 @@ class DenseNetwork {
     return {.data = layer.weight, .rows = layer.width, .columns = columns, .stride = columns};
   }
 
-  // An activation saves its slopes, and a norm its two factors.
-  static int64_t saved_width(const Layer& layer) {
-    return layer.kind == LayerKind::kActivation ? layer.width : layer.kind == LayerKind::kNorm ? 2 : 0;
+  // An activation saves its slopes, a norm its two factors, and a Linear that mends its last gradient.
+  int64_t saved_width(int l) const {
+    const Layer& layer = graph_.layers[l];
+    if (layer.kind == LayerKind::kActivation || (l == 0 && mends_)) return layer.width;
+    return layer.kind == LayerKind::kNorm ? 2 : 0;
   }
 
   int64_t floats_per_slot() const {
     int64_t total = padded(dim_) + kRowPadding;
-    for (int l = 0; l < graph_.count; ++l)
-      total += 2 * padded(width(l + 1)) + padded(saved_width(graph_.layers[l])) + 3 * kRowPadding;
+    for (int l = 0; l < graph_.count; ++l) total += 2 * padded(width(l + 1)) + padded(saved_width(l)) + 3 * kRowPadding;
     return total;
   }
 
@@ -115,14 +121,6 @@ class DenseNetwork {
     return next.kind == LayerKind::kActivation && next.function == Function::kRelu && next.slope == 0;
   }
 
-  // Judged by the first row. Either product gives the same bits.
-  bool is_mostly_off(int l, const Slots& slots) const {
-    const float* slopes = saved_[l + 1][slots.list[0]];
-    float on = 0;
-    for_spans(width(l + 1), [&](Span span) { on += sum(span.get(slopes)); });
-    return 2 * on < width(l + 1);
-  }
-
   int64_t widest_sparse() const {
     int64_t widest = 0;
     for (int l = 0; l < graph_.count; ++l) {
@@ -131,16 +129,39 @@ class DenseNetwork {
     return widest;
   }
 
-  void backward_sparse(int l, const Slots& slots) {
+  // Rows whose gradient is mostly zero take the sparse product. Either gives the same bits.
+  void backward_linear(int l, const Slots& slots) {
     const Layer& layer = graph_.layers[l];
+    const int64_t length = padded(layer.width);
+    Slots dense;
     for (const int slot : slots) {
       const float* upstream = gradients_[l + 1][slot];
-      // The padding of a gradient need not be zero.
-      clear(gradients_[l + 1][slot] + layer.width, padded(layer.width) - layer.width);
-      sparse_[slot].gather(padded(layer.width), [=](int64_t at) { return load(upstream + at); });
-      products_.add(sparse_[slot], gradients_[layer.source][slot]);
+      if (l == 0 && mends_) keep_only_the_change(slot);
+      if (is_under_relu(l) && 2 * count_nonzero(upstream, length) < layer.width) {
+        sparse_[slot].gather(length, [=](int64_t at) { return load(upstream + at); });
+        products_.add(sparse_[slot], gradients_[layer.source][slot]);
+      } else {
+        dense.add(slot);
+      }
     }
     products_.run(weight(layer));
+    const RowList out(gradients_[layer.source], dense), in(gradients_[l + 1], dense);
+    if (dense.count > 0) linear_backward(out.rows, in.rows, dense.count, weight(layer));
+  }
+
+  void keep_only_the_change(int slot) {
+    float* last = saved_[0][slot];
+    float* gradient = gradients_[1][slot];
+    assign(gradient, padded(width(1)), [=](int64_t at) {
+      const Vec now = load(gradient + at);
+      const Vec change = now - load(last + at);
+      store(last + at, now);
+      return change;
+    });
+  }
+
+  static int64_t count_nonzero(const float* x, int64_t length) {
+    return int64_t(sum_over(length, [=](int64_t at) { return load(x + at) != 0 ? splat(1) : Vec{}; }));
   }
 
   void forward_row(int l, int slot) {
@@ -215,6 +236,8 @@ class DenseNetwork {
 
   const Graph& graph_;
   const int64_t dim_;
+  // With one layer of ReLUs and one output, the gradient changes only where a unit flips, and is mended there.
+  const bool mends_;
   Buffer<float> memory_;
   Array<SparseVector> sparse_;
   SparseProducts products_;

@@ -8,7 +8,7 @@
 namespace emb2emb::EMB2EMB_ISA {
 
 // What a row needs once it has been judged.
-enum class Next { kGradient, kStep, kNothing };
+enum class Next { kGradient, kRestart, kNothing };
 
 class DenseRow {
  public:

@@ -29,6 +29,7 @@ class DensePool {
       for (const int slot : live_) {
         const Next next = rows_[slot].judge(classifier_.output(slot));
         if (next == Next::kGradient) wanting.add(slot);
+        if (next == Next::kRestart) forget(slot);
         (next == Next::kNothing ? idle_ : going).add(slot);
       }
       find_gradients(wanting);
@@ -46,9 +47,15 @@ class DensePool {
       if (row >= args_.rows) return;
       const int slot = idle_.list[idle_.count - 1];
       if (!rows_[slot].begin(row, points_[slot])) continue;
+      forget(slot);
       --idle_.count;
       live_.add(slot);
     }
+  }
+
+  void forget(int slot) {
+    classifier_.forget(slot);
+    discriminator_.forget(slot);
   }
 
   void find_gradients(const Slots& wanting) {

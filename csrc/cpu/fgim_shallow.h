@@ -167,7 +167,8 @@ class ShallowWorker {
   double gap(double logit) const { return __builtin_isnan(target_) ? 0 : __builtin_fabs(residual(logit, target_)); }
 
   double logit_at(const float* pre) const {
-    const float total = sum_over(units_, [&](int64_t at) { return greater(load(pre + at), Vec{}) * load(weight_ + at); });
+    const float total =
+        sum_over(units_, [&](int64_t at) { return greater(load(pre + at), Vec{}) * load(weight_ + at); });
     return total + args_.classifier.output_bias[0];
   }
 
@@ -175,7 +176,8 @@ class ShallowWorker {
   bool is_met(double logit, const float* start, const float* pre, double farthest) const {
     if (!(logit > low_ && logit < high_)) return false;
     const float size = sum_over(units_, [&](int64_t at) {
-      const Vec product = greater(magnitude(load(start + at) - load(bias_ + at)), magnitude(load(pre + at) - load(bias_ + at)));
+      const Vec product =
+          greater(magnitude(load(start + at) - load(bias_ + at)), magnitude(load(pre + at) - load(bias_ + at)));
       return (product + greater(load(pre + at), Vec{})) * magnitude(load(weight_ + at));
     });
     const double slack =

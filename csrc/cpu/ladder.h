@@ -40,7 +40,7 @@ class Ladder : public DenseRow {
     steps_ = 0;
     copy(x_, region_.start(), length_);
     clear(x_ + length_, state_ - length_);
-    return Next::kStep;
+    return Next::kRestart;
   }
 
   // The residuals go down at a largest size of one, so that the gradient also tells the size of a score's terms.

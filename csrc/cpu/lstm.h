@@ -88,7 +88,8 @@ inline void write_features(const Decoder& decoder, const Lane* lanes, int64_t co
   const auto term = [&](int64_t i) {
     return decoder.feature_term ? decoder.feature_term + lanes[i].row * size : nullptr;
   };
-  if (decoder.projection) return dense_product({out, size}, count, hidden, term, decoder.projection, decoder.cell.width, size);
+  if (decoder.projection)
+    return dense_product({out, size}, count, hidden, term, decoder.projection, decoder.cell.width, size);
   for (int64_t i = 0; i < count; ++i) {
     copy(out + i * size, hidden(i), size);
     if (term(i)) mix(out + i * size, 1, 1, term(i), size);

@@ -138,7 +138,10 @@ class Reader:
     def read(self, x: Tensor, rows: Tensor | None = None) -> Tensor:
         """`rows` are the points' numbers in the batch; by default they are its first."""
         count, chosen = x.shape[0], slice(x.shape[0]) if rows is None else rows
-        x = x.to(self._dtype) if self._shape is None else x.to(self._dtype).reshape(count, *self._shape)
+        if x.dtype != self._dtype:
+            x = x.to(self._dtype)
+        if self._shape is not None:
+            x = x.reshape(count, *self._shape)
         context = {name: tensor[chosen] for name, tensor in self._context.items()}
         output = self._run_watched(x, context) if self._needs_watching else self.network(x, **context)
         if count == 1 and output.dim() < 2:  # a bare squeeze() drops the batch too

@@ -23,6 +23,16 @@ def aspect_targets(target: object, z: Tensor, aspects: int, is_value: bool, may_
     rows = z.shape[0]
     if isinstance(target, (int, float)) and aspects == 1 and 0 <= target <= 1:
         return z.new_full((rows, 1), target, dtype=widest_dtype(z))
+    if (
+        type(target) is Tensor
+        and target.shape == (rows,)
+        and aspects == 1
+        and target.dtype == torch.float32
+        and z.is_cpu
+    ):
+        column = target.numpy(force=True).astype(np.float64)[:, None]  # the usual case, at a third of the cost
+        if rows and column.min() >= 0 and column.max() <= 1:
+            return torch.from_numpy(column)
     values = _numbers(target, z, 'a number or a tensor of numbers ("other" needs output="softmax")')
     shape = list(values.shape)
     if aspects == 1 and len(shape) < 2:

@@ -17,7 +17,8 @@ from emb2emb_fast.latent.stock import read_layers, stock_layers
 from emb2emb_fast.ops.layers import MAX_LAYERS, Activation, Graph, Linear, Scale, evaluate
 
 _GLOBAL_HOOKS = [
-    getattr(nn.modules.module, f"_global_{kind}_hooks") for kind in ("forward", "forward_pre", "backward", "backward_pre")
+    getattr(nn.modules.module, f"_global_{kind}_hooks")
+    for kind in ("forward", "forward_pre", "backward", "backward_pre")
 ]
 _DESCRIPTIONS = frozenset(("get", "size", "dim", "ndimension", "len", "numel", "is_floating_point", "is_contiguous"))
 _COPIES = frozenset(("contiguous", "clone", "to", "float", "type", "type_as"))

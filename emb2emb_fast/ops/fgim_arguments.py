@@ -1,9 +1,16 @@
 """What both of FGIM's CPU kernels take."""
 
+from functools import lru_cache
+
 import torch
 
 from emb2emb_fast.ops import native
 from emb2emb_fast.ops.reference.fgim import Found, Problem
+
+
+@lru_cache(maxsize=64)
+def _as_tensor(weights: tuple[float, ...]) -> torch.Tensor:
+    return torch.tensor(weights, dtype=torch.float64, device="cpu")
 
 
 def search_arguments(problem: Problem, margin: float, found: Found) -> native.Arguments:
@@ -17,7 +24,7 @@ def search_arguments(problem: Problem, margin: float, found: Found) -> native.Ar
         "z": z,
         "source": z if problem.source is problem.z else native.plain(problem.source),
         "target": problem.goal.target.contiguous(),
-        "weights": torch.tensor(settings.weights, dtype=torch.float64, device="cpu"),
+        "weights": _as_tensor(settings.weights),
         "weight_count": len(settings.weights),
         "margin": margin,
     }

@@ -16,8 +16,10 @@ MAX_UNITS = 8192  # the matrix then takes 256 MB
 _LAYING_OUT = 1.2e7  # the work in Python around a new matrix
 _NEGLIGIBLE = 4e6
 # Weights that have never been seen to change get a matrix of up to this cost at once.
-_FIRST_CREDIT = 6e8
+_FIRST_CREDIT = 7e8
 _SAMPLES = 16
+_CACHED_UNITS = 2048  # a larger matrix is read from main memory
+_NEW_NUMBER = 60  # writing one into fresh memory
 
 _ledgers = WeakIdKeyDictionary()
 
@@ -49,13 +51,14 @@ class Account:
         """`relu` says that a step would need only the matrix's rows of the units that flip."""
         ledger = self._ledger
         if relu:
-            saving = rows * units * ((1.35 * ledger.steps - 0.4) * dim - 0.7 * units)
+            saving = rows * units * (1.1 * ledger.steps * dim - (0.7 if units <= _CACHED_UNITS else 1.5) * units)
         else:
             saving = rows * units * ((2 * ledger.steps - 1) * dim - ledger.steps * units) - 2 * _NEGLIGIBLE
         if units > MAX_UNITS or saving < -_NEGLIGIBLE:
             return False
         ledger.credit += max(saving, 0)
-        ledger.paid = ledger.paid or ledger.credit >= units * units * dim / 2 + _LAYING_OUT
+        cost = units * units * dim / 2 + _NEW_NUMBER * units * (units + dim) + _LAYING_OUT
+        ledger.paid = ledger.paid or ledger.credit >= cost
         return ledger.paid
 
     def tables(

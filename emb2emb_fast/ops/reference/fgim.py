@@ -70,7 +70,9 @@ class FGIMResult(_Columns):
 def new_found(z: Tensor) -> Found:
     """Room for a kernel's answer, in float32."""
     dtypes = torch.bool, torch.int64, torch.int64, torch.float32, torch.float32
-    return Found(z.new_empty(z.shape, dtype=torch.float32), *(z.new_empty(z.shape[0], dtype=dtype) for dtype in dtypes))
+    return Found(
+        z.new_empty(z.shape, dtype=torch.float32), *[z.new_empty(z.shape[:1], dtype=dtype) for dtype in dtypes]
+    )
 
 
 def unmoved(problem: Problem) -> tuple[Found, Tensor]:

@@ -34,7 +34,7 @@ class Goal(NamedTuple):
     tolerance: float
 
     def take(self, rows: Tensor) -> "Goal":
-        return Goal(self.kind, self.target[rows], self.tolerance)
+        return Goal(self.kind, self.target.index_select(0, rows), self.tolerance)
 
     def window(self) -> tuple[Tensor, Tensor]:
         """[B, A] each: the scores must lie strictly between them."""
@@ -50,7 +50,7 @@ class Goal(NamedTuple):
             return self._measure_classes(outputs)
         found = residuals(outputs, self.target) if self.kind == "logits" else outputs.detach() - self.target
         found.masked_fill_(self.target.isnan(), 0)
-        gap = found.abs().amax(1)
+        gap = torch.linalg.vector_norm(found, math.inf, dim=1)
         return Measure(outputs, found, gap, gap < self.tolerance)
 
     def _measure_classes(self, logits: Tensor) -> Measure:

@@ -1,10 +1,13 @@
 """The papers' FGIM through autograd: gradient descent from z, with ever larger weights."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
 from emb2emb_fast.ops.reference.fgim import Found, Networks, Problem, as_leaf, side_loss, unmoved, with_distance
 from emb2emb_fast.ops.reference.fgim_goal import Measure
+from emb2emb_fast.ops.reference.fgim_region import finite_rows
 
 
 def search(problem: Problem, networks: Networks) -> Found:
@@ -12,6 +15,16 @@ def search(problem: Problem, networks: Networks) -> Found:
     if len(rows):
         _Ladder(problem, networks, found).run(rows)
     return with_distance(found, problem)
+
+
+class _Ends(NamedTuple):
+    """Where some rows stopped."""
+
+    rows: Tensor
+    x: Tensor
+    gap: Tensor
+    met: Tensor
+    steps: Tensor
 
 
 class _Ladder:
@@ -23,7 +36,7 @@ class _Ladder:
 
     def run(self, rows: Tensor) -> None:
         found = self.found
-        start = as_leaf(found.out[rows].to(found.confidence.dtype), found.out.dtype)
+        start = as_leaf(found.out.index_select(0, rows).to(found.confidence.dtype), found.out.dtype)
         measure = self.problem.goal.take(rows).measure(self.networks.classifier(start, rows))
         found.success[rows] = measure.met
         found.confidence[rows] = (1 - measure.gap).to(start.dtype)
@@ -35,30 +48,31 @@ class _Ladder:
             left = (~found.success[rows]).nonzero()[:, 0]
             if not len(left):
                 return
-            self._descend(index, rows[left], start.detach()[left], gradient[left])
+            self._descend(index, *(part.index_select(0, left) for part in (rows, start.detach(), gradient)))
 
     def _descend(self, index: int, rows: Tensor, x: Tensor, gradient: Tensor) -> None:
         problem, settings = self.problem, self.problem.settings
-        goal, rate = problem.goal.take(rows), settings.weights[index]
+        goal, rate, is_free = problem.goal.take(rows), settings.weights[index], problem.region.is_free
+        ends: list[_Ends] = []
         for step in range(1, settings.max_steps + 1):
             x = x - rate * gradient
-            if not problem.region.is_free:
+            if not is_free:
                 x = problem.region.take(rows).project(x, problem.z[rows].to(x.dtype))
             leaf = as_leaf(x, problem.z.dtype)
             measure = goal.measure(self.networks.classifier(leaf, rows))
-            if step == settings.max_steps:
-                return self._keep(measure.met | (measure.gap < self.least_gap[rows]), leaf, rows, measure, step, index)
-            finished = int(measure.met.sum())
-            if finished:
-                self._keep(measure.met, leaf, rows, measure, step, index)
-            if finished == len(rows):
-                return None
+            finished = int(measure.met.count_nonzero())
+            if finished == rows.shape[0] or step == settings.max_steps:
+                ends.append(_Ends(rows, leaf.detach(), measure.gap, measure.met, torch.full_like(rows, step)))
+                break
             gradient = self._gradient(leaf, rows, measure)
             if finished:
-                left = (~measure.met).nonzero()[:, 0]
-                rows, x, gradient, goal = rows[left], x[left], gradient[left], goal.take(left)
+                done, left = measure.met.nonzero()[:, 0], (~measure.met).nonzero()[:, 0]
+                columns = (part.index_select(0, done) for part in (rows, leaf.detach(), measure.gap, measure.met))
+                ends.append(_Ends._make((*columns, torch.full_like(done, step))))
+                rows, x, gradient = (part.index_select(0, left) for part in (rows, x, gradient))
+                goal = goal.take(left)
             rate *= settings.decay
-        return None
+        self._keep(ends[0] if len(ends) == 1 else _Ends._make(map(torch.cat, zip(*ends, strict=True))), index)
 
     def _gradient(self, x: Tensor, rows: Tensor, measure: Measure) -> Tensor:
         upstream, style_weight = measure.residuals.to(measure.scores.dtype), self.problem.settings.style_weight
@@ -68,16 +82,14 @@ class _Ladder:
             return torch.autograd.grad(measure.scores, x, upstream)[0]
         return torch.autograd.grad([measure.scores, side], x, [upstream, torch.ones_like(side)])[0]
 
-    def _keep(self, wanted: Tensor, x: Tensor, rows: Tensor, measure: Measure, step: int, index: int) -> None:
-        found, chosen = self.found, wanted.nonzero()[:, 0]
-        points = x.detach()[chosen]
-        if not points.sum().isfinite():
-            finite = points.isfinite().all(1)
-            chosen, points = chosen[finite], points[finite]
-        kept, gap = rows[chosen], measure.gap[chosen]
-        self.least_gap[kept] = gap
-        found.out[kept] = points.to(found.out.dtype)
-        found.success[kept] = measure.met[chosen]
-        found.confidence[kept] = (1 - gap).to(points.dtype)
-        found.steps.index_fill_(0, kept, step)
-        found.weight_index.index_fill_(0, kept, index)
+    def _keep(self, ends: _Ends, index: int) -> None:
+        better = (ends.met | (ends.gap < self.least_gap[ends.rows])) & finite_rows(ends.x)
+        if not better.all():
+            ends = _Ends._make(part[better] for part in ends)
+        found, rows = self.found, ends.rows
+        self.least_gap.index_copy_(0, rows, ends.gap)
+        found.out.index_copy_(0, rows, ends.x.to(found.out.dtype))
+        found.success.index_copy_(0, rows, ends.met)
+        found.steps.index_copy_(0, rows, ends.steps)
+        found.weight_index.index_fill_(0, rows, index)
+        found.confidence.index_copy_(0, rows, (1 - ends.gap).to(ends.x.dtype))

@@ -17,6 +17,11 @@ def length(a: Tensor, order: float = 2) -> Tensor:
     return torch.linalg.vector_norm(a, order, dim=1, keepdim=True)
 
 
+def finite_rows(x: Tensor) -> Tensor:
+    """[B, d] to [B]. Several times faster than isfinite and all."""
+    return (x * 0).sum(1) == 0
+
+
 class Region(NamedTuple):
     """A frozen coordinate has equal limits. With `sphere`, the box does nothing but freeze."""
 
@@ -47,7 +52,7 @@ class Region(NamedTuple):
 
     def admits(self, z: Tensor) -> Tensor:
         """[B]: whether the row is finite, and some point meets its constraints."""
-        admitted = z.isfinite().all(1)
+        admitted = finite_rows(z)
         if self.lower is not None and self.upper is not None:
             admitted &= (self.lower <= self.upper).all(1)
             if self.radius is not None:
