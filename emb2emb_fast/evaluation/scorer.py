@@ -12,7 +12,7 @@ from emb2emb_fast.evaluation import sari
 from emb2emb_fast.evaluation.bleu import TOKENIZERS, bleu, bleu_statistics, pooled_bleu
 from emb2emb_fast.evaluation.judges import Judge, NeuralJudge, NgramJudge
 from emb2emb_fast.evaluation.perplexity import LanguageModel, NeuralLanguageModel, NgramLanguageModel
-from emb2emb_fast.text.limits import check_texts, column_values, is_missing
+from emb2emb_fast.text.limits import check_texts, column_values, filled_length, is_missing
 from emb2emb_fast.text.styles import find_style
 
 Judging = Judge | Mapping[str, Sequence[str]] | str | None
@@ -41,7 +41,7 @@ class Scorer:
         systems = {name: check_texts(texts, name) for name, texts in (outputs or {}).items()}
         sets = _reference_sets(references)
         self._given = len(sources)
-        self.sources = sources[: max(map(_filled, [sources, *systems.values(), *sets]))]
+        self.sources = sources[: max(map(filled_length, [sources, *systems.values(), *sets]))]
         if not self.sources:
             raise InputError("there is nothing to score: sources is empty")
         for name, texts in systems.items():
@@ -84,8 +84,8 @@ class Scorer:
         """One text for each source. Further blank lines at the end are dropped."""
         texts = check_texts(texts, name)
         count = len(self.sources)
-        if not _filled(texts) <= count <= len(texts):
-            found = len(texts) if len(texts) < count else _filled(texts)
+        if not filled_length(texts) <= count <= len(texts):
+            found = len(texts) if len(texts) < count else filled_length(texts)
             raise InputError(f"there are {count:,} sources but {found:,} in {name}{hint}")
         return texts[:count]
 
@@ -156,11 +156,6 @@ def _own_references(sets: list[list[str]]) -> dict[int, list[str]]:
     if sets and (lacking := len(sets[0]) - len(found)):
         warnings.warn(f"{lacking:,} text(s) have no reference, and are left out of BLEU and SARI", stacklevel=2)
     return found
-
-
-def _filled(texts: Sequence[str]) -> int:
-    """How many there are, without the blank ones at the end."""
-    return next((at for at in range(len(texts), 0, -1) if texts[at - 1].strip()), 0)
 
 
 def _mean(totals: np.ndarray) -> float:

@@ -1,7 +1,7 @@
 """What counts as a list of texts, and how large one may be."""
 
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from emb2emb_fast.errors import InputError
@@ -71,3 +71,8 @@ def checked_texts(
 
 def check_texts(texts: Iterable[str], name: str = "texts", *, missing_as_blank: bool = False) -> list[str]:
     return list(checked_texts(texts, name, missing_as_blank=missing_as_blank))
+
+
+def filled_length(texts: Sequence[str]) -> int:
+    """How many there are, without the blank ones at the end."""
+    return next((at for at in range(len(texts), 0, -1) if texts[at - 1].strip()), 0)

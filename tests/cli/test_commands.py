@@ -173,6 +173,7 @@ def test_evaluate(run):
         ("rewrite --to positive --column text text", "cannot apply"),
         ("evaluate --source formal.txt --output casual.txt --column text", "--column cannot apply"),
         ("train --out model a=formal.txt b=casual.txt --sheet one", "--sheet cannot apply"),
+        ("train --out model --table a.csv --pairs a b --column a", "cannot apply"),
         ("train --out model formal.txt", "STYLE=FILE"),
         ("train --out model a=formal.txt b=empty.txt", "empty.txt is empty"),
         ("train --out formal.txt a=formal.txt b=casual.txt", "cannot write"),

@@ -13,7 +13,7 @@ def test_curves_rivals_and_a_page_in_which_text_stays_text(toy_folder, tmp_path,
     files = {style: toy.in_style(frames, style) for style in ("formal", "casual")}
     files["theirs"] = [f"{text} <script>x</script>" for text in files["casual"] + files["formal"]]
     for name, texts in files.items():
-        (tmp_path / name).write_text("\n".join(texts))
+        (tmp_path / name).write_text("\n".join(texts) + "\n\n")
     flags = "--source formal casual --to casual formal --judge formal=formal casual=casual --strength 0 1 --out report"
     assert main(["sweep", "--model", str(toy_folder), *flags.split(), "--rival", "<b>$x_$=theirs"]) == 0
     assert "auto, strength 1" in capsys.readouterr().out

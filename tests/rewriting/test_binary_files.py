@@ -11,6 +11,7 @@ import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import xlsxwriter
 from openpyxl.chart import BarChart, Reference
 from openpyxl.styles import Font
 from shouting import Shouting
@@ -145,6 +146,17 @@ def test_a_workbook_changes_in_its_text_cells_alone(tmp_path):
     assert [cell.value for cell in data["B"][4:]] == [None, 45, "#N/A", " TWO\nLINES"]
     assert data["B4"].font.bold
     assert b"A4*2" in after[sheet]
+
+
+def test_shared_strings_as_excel_writes_them(tmp_path):
+    with xlsxwriter.Workbook(path := tmp_path / "a.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_column("A1", ["text", "cold", "a_x0020_b\r"])
+        sheet.write_rich_string("A4", "so ", book.add_format({"bold": True}), "sad")
+        sheet.write_column("B1", ["note", "cold"])
+    assert ef.read_texts(path) == ["cold", "a_x0020_b\r", "so sad"]
+    assert ef.read_texts(shout(path)) == ["COLD", "A_X0020_B\r", "SO SAD"]
+    assert ef.read_texts(path, "note") == ["cold", "", ""]
 
 
 def test_new_columns_in_a_workbook_go_past_every_cell(tmp_path):

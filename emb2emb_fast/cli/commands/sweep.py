@@ -8,6 +8,7 @@ from emb2emb_fast.cli import flags
 from emb2emb_fast.cli.commands.evaluate import add_scoring_flags, read_scoring, scoring_paths
 from emb2emb_fast.errors import InputError
 from emb2emb_fast.evaluation.tables import curve_rows, markdown
+from emb2emb_fast.text.limits import filled_length
 
 
 def add_flags(parser: ArgumentParser) -> None:
@@ -29,15 +30,19 @@ def run(options: Namespace) -> None:
         raise InputError(f"give one --to, or one for each of the {len(options.source)} source files")
     files = flags.Files(options, [*options.source, *(path for _, path in options.rival), *scoring_paths(options)])
     sources = [files.read(path) for path in options.source]
+    rivals, scoring = files.read_styles(options.rival), read_scoring(options, files)
+    # Blank lines at the end of a source file are no texts, unless the other files have lines for them.
+    if not any(len(texts) == sum(map(len, sources)) for texts in [*rivals.values(), *scoring["references"]]):
+        sources = [texts[: filled_length(texts)] for texts in sources]
     result = ef.sweep(
         ef.Rewriter.load(options.model, options.device),
         [text for texts in sources for text in texts],
         [to for to, texts in zip(options.to * len(sources), sources, strict=False) for _ in texts],
         out=options.out,
         methods=options.method,
-        rivals=files.read_styles(options.rival),
+        rivals=rivals,
         progress=sys.stderr.isatty(),
-        **read_scoring(options, files),
+        **scoring,
         **{"strengths": options.strength} if options.strength else {},
     )
     print(markdown(curve_rows(result["curves"]) | result["points"]))

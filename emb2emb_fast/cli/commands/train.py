@@ -65,8 +65,8 @@ def run(options: Namespace) -> None:
         raise InputError("give STYLE=FILE for each style, or --table, --pairs or --unlabelled")
     if bool(options.table) != bool(options.label) and not (options.table and options.pairs):
         raise InputError("--table goes with --label, which names its label columns, or with --pairs of two columns")
-    if options.table and options.pairs and options.label:
-        raise InputError("give either --label or --pairs, not both")
+    if options.table and options.pairs and (options.label or (options.column and not options.unlabelled)):
+        raise InputError("--pairs names both columns of --table, so --label and --column cannot apply")
     pair_files = [] if options.table else options.pairs or []
     paths = [*(path for _, path in options.files), *pair_files, *options.unlabelled]
     files = flags.Files(options, [*paths, options.table] if options.table else paths)

@@ -1,4 +1,4 @@
-"""Setting cells in a worksheet's XML, with all else left as it is."""
+"""A workbook's XML: how it spells strings, and setting cells with all else left as it is."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -31,11 +31,19 @@ def unescape(text: str) -> str:
     return _ESCAPED.sub(lambda match: chr(int(match[1], 16)), text)
 
 
+def shared_strings(xml: bytes) -> list[str]:
+    """A workbook's table of strings, still escaped. Each is one text or several runs, and may have phonetic hints."""
+    return [
+        "".join(text.text or "" for text in item.findall("{*}t") + item.findall("{*}r/{*}t"))
+        for item in _parse(xml).iterfind("{*}si")
+    ]
+
+
 def edit(
     xml: bytes, edits: Mapping[int, Sequence[str | bool | float]], column: int | None, place: Callable[[int], str]
 ) -> bytes:
     """Put values into rows, from `column` on, or if that is None to the right of all others. Both count from 1."""
-    root = etree.fromstring(xml, etree.XMLParser(resolve_entities=False))
+    root = _parse(xml)
     if column is None:
         column = 1 + max(at for _, row in _rows(root) for at, cell in _cells(row) if len(cell))
         for dimension in root.findall("{*}dimension"):  # optional, and readers stop where it says
@@ -50,6 +58,10 @@ def edit(
                 )
             _set(cell, value, place(number))
     return etree.tostring(root, encoding="UTF-8", xml_declaration=True, standalone=True)
+
+
+def _parse(xml: bytes) -> Element:
+    return etree.fromstring(xml, etree.XMLParser(resolve_entities=False))
 
 
 def _rows(root: Element) -> Iterator[tuple[int, Element]]:

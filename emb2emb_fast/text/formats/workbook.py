@@ -8,14 +8,16 @@ import io
 import math
 import warnings
 import zipfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from decimal import Decimal
-from typing import Any, BinaryIO
+from typing import IO, Any, BinaryIO
 
 import openpyxl
 from openpyxl.cell import WriteOnlyCell
 from openpyxl.cell.cell import ERROR_CODES
+from openpyxl.reader.excel import ExcelReader
+from openpyxl.xml.constants import SHARED_STRINGS
 
 from emb2emb_fast.errors import InputError
 from emb2emb_fast.text.formats import sheet_xml
@@ -32,6 +34,13 @@ _EXACT_DIGITS = 15  # that a sheet keeps of a whole number
 Cells = tuple[Any, ...]
 
 
+class _Reader(ExcelReader):
+    def read_strings(self) -> None:
+        """openpyxl undoes one of a string's escapes and not the others, after which they cannot be told apart."""
+        if (part := self.package.find(SHARED_STRINGS)) is not None:
+            self.shared_strings = sheet_xml.shared_strings(self.archive.read(part.PartName.lstrip("/")))
+
+
 class Workbook(Source[Cells]):
     unit = "row"
 
@@ -41,8 +50,9 @@ class Workbook(Source[Cells]):
             self._package = self._unpacked(file)
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # of features that it would lose on saving
-                book = openpyxl.load_workbook(self._package, read_only=True, data_only=True, keep_links=False)
-        self._sheet, above = self._find_table(book.worksheets)
+                reader = _Reader(self._package, read_only=True, data_only=True, keep_links=False)
+                reader.read()
+        self._sheet, above = self._find_table(reader.wb.worksheets)
         self.name = f"{self.name} (sheet {self._sheet.title!r})"
         self._header_row = above + 1
         self._cells = self._sheet_rows(self._sheet)
@@ -51,7 +61,7 @@ class Workbook(Source[Cells]):
         self.columns = [as_text(cell) for cell in next(self._cells)]
         self.text_at = find_text_column(request.column, self.columns, f"the header on {self.place(self._header_row)}")
 
-    def values(self, row: Row[Cells], text: str, headings: Any) -> dict[str, Any]:
+    def values(self, row: Row[Cells], text: str, headings: Sequence[str]) -> dict[str, Any]:
         """A cell to the right of the header gets its column's letter for a heading."""
         values = super().values(row, text, headings)
         for at in range(len(headings), len(row.data)):
@@ -90,7 +100,7 @@ class Workbook(Source[Cells]):
     def _cell(self, row: Row[Cells], at: int) -> Any:
         return row.data[at] if at < len(row.data) else None
 
-    def _unpacked(self, file: Any) -> io.BytesIO:
+    def _unpacked(self, file: IO[bytes]) -> io.BytesIO:
         """The workbook without its compression. No more of a part is inflated than its stated size."""
         too_large = InputError(
             f"{self.name} unpacks to more than {MAX_WHOLE_FILE // 10**6} MB, the limit for a workbook;"
