@@ -34,7 +34,7 @@ def pytest_generate_tests(metafunc):
 
 @pytest.fixture
 def backend(request):
-    if request.param in ("cuda", "triton", "torch", "graph"):
+    if request.param in ("cuda", "triton", "tiles", "torch", "graph"):
         context = request.getfixturevalue(f"{request.param}_backend")
     elif request.param == "reference":
         context = ef.use_backend("reference")
@@ -62,7 +62,7 @@ def poisoned_results(monkeypatch):
         found = new_found(z)
         return found._make(part.fill_(torch.nan if part.is_floating_point() else 1) for part in found)
 
-    for module in ("fgim_dense", "fgim_relu"):
+    for module in ("fgim_dense", "fgim_relu", "fgim_gpu"):
         monkeypatch.setattr(f"emb2emb_fast.ops.{module}.new_found", poisoned)
 
 

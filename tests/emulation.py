@@ -7,7 +7,9 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import warnings
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from unittest.mock import patch
@@ -24,6 +26,12 @@ _EMULATOR = ROOT / "tests" / "ops" / "emulator"
 _OPTIONS = "-std=c++20 -O1 -shared -fPIC -fvisibility=hidden -fcf-protection=none"
 # The sanitizer cannot follow a fiber's stack, so it watches the tensors and shared memory.
 _SANITIZING = "-g1 -fsanitize=address,undefined -fno-sanitize-recover=all --param asan-stack=0"
+
+
+def affordable(backend, rows, interpreted=3):
+    """Emulation is slow, and Triton's interpreter very slow. There the dense FGIM takes 32 rows as fast as one."""
+    most = {"cuda": 30, "triton": interpreted, "tiles": max(interpreted, 8)}
+    return min(rows, most.get(backend, rows)) if os.environ.get("TRITON_INTERPRET") == "1" else rows
 
 
 @cache
@@ -58,12 +66,24 @@ def strict_interpreter():
     from triton.runtime import interpreter
 
     builder, extents = interpreter.InterpreterBuilder, []
-    launch, dot = interpreter.GridExecutor.__call__, builder.create_dot
+    launch, dot, plain_splat = interpreter.GridExecutor.__call__, builder.create_dot, builder.create_splat
+
+    quick_options = replace(interpreter.interpreter_builder.options, sanitize_overflow=False)
+    patch_language, patched = interpreter._patch_lang, set()
+
+    def patch_language_once(function):
+        """It is otherwise patched anew for each call of a helper, which takes most of the time."""
+        if function.__module__ in patched:
+            return None
+        patched.add(function.__module__)
+        return patch_language(function)
 
     def launch_within(self, *arguments, **options):
+        patched.clear()
         tensors = [leaf for leaf in tree_leaves((arguments, options)) if torch.is_tensor(leaf) and leaf.numel()]
         extents[:] = np.array([_extent(tensor) for tensor in tensors], np.uint64).reshape(-1, 2).T
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "All-NaN slice")
             return launch(self, *arguments, **options)
 
     def checked(name, pointer_place, mask_place):
@@ -84,8 +104,17 @@ def strict_interpreter():
             return operand
         return interpreter.TensorHandle((operand.data.astype(np.uint32) << 16).view(np.float32), tl.float32)
 
+    def splat(self, block_type, scalar):
+        """A comparison's result would otherwise take the type of what was compared."""
+        dtype = tl.int1 if scalar.data.dtype == bool else scalar.dtype.scalar
+        return plain_splat(self, block_type, interpreter.TensorHandle(scalar.data, dtype))
+
     with (
+        # Its test for integer overflow doubles the time, and asserts nothing outside Triton's debug mode.
+        patch.object(interpreter.interpreter_builder, "options", quick_options),
+        patch.object(builder, "create_splat", splat),
         patch.object(interpreter.GridExecutor, "__call__", launch_within),
+        patch.object(interpreter, "_patch_lang", patch_language_once),
         patch.object(builder, "create_dot", lambda self, a, b, *rest: dot(self, widened(a), widened(b), *rest)),
         checked("create_masked_load", 0, 1),
         checked("create_masked_store", 0, 2),

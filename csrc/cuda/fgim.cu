@@ -89,7 +89,9 @@ class Search {
     classifier_.forward(y_, product_);
     float size[1];
     sum_each(split_, size, partials_, [&](int i, float* sum) {
-      *sum += (fabsf(y_[i]) + fabsf(args_.classifier.layers[0].bias[i])) * fabsf(args_.classifier.reach[i]) + p_[i] * 0;
+      const HiddenLayer& first = args_.classifier.layers[0];
+      const float pre = y_[i] + first.bias[i], activation = pre > 0 ? pre : first.slope * pre;
+      *sum += (fabsf(y_[i]) + fabsf(activation)) * fabsf(args_.classifier.reach[i]) + p_[i] * 0;
     });
     point_.size = fmaxf(point_.size, size[0]);
     Verdict verdict{0, bool(isfinite(size[0])), true};
@@ -97,7 +99,7 @@ class Search {
       const double target = args_.target[row_ * aspects_ + a];
       const bool free = isnan(target);
       const float logit = classifier_.logit(a, partials_), own = free ? 0 : residual(logit, target);
-      const float slack = kRoundingSlack * point_.size + float(args_.margin) * (1 + fabsf(logit));
+      const float slack = kRoundingSlack * point_.size + coarse_slack(logit, float(target));
       const float widest = fmaxf(-residual(logit - slack, target), residual(logit + slack, target));
       if (threadIdx.x == 0) residuals_[a] = own;
       verdict = {fmaxf(verdict.gap, fabsf(own)), verdict.finite && !isnan(own),
@@ -105,6 +107,14 @@ class Search {
     }
     __syncthreads();
     return verdict.finite ? verdict : Verdict{NAN, false, false};
+  }
+
+  // The allowance for a caller who reads in half precision. It leaves half of a narrow window open.
+  __device__ __forceinline__ float coarse_slack(float logit, float target) const {
+    const float wanted = float(args_.margin) * (1 + fabsf(logit));
+    const float low = target - float(args_.tolerance), high = target + float(args_.tolerance);
+    if (wanted == 0 || !(low > 0 && high < 1)) return wanted;
+    return fminf(wanted, logf(high * (1 - low) / ((1 - high) * low)) / 4);
   }
 
   // Returns the factor of the discriminator's delta in the loss's gradient.

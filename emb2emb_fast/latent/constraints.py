@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from emb2emb_fast.errors import InputError
-from emb2emb_fast.latent.targets import as_tensor, widest_dtype
+from emb2emb_fast.latent.targets import as_tensor, moved_to, widest_dtype
 from emb2emb_fast.ops.reference.fgim_region import Region, length
 
 _SUMMING_ERROR = 8  # in units of the working precision, for a sum of squares
@@ -77,7 +77,7 @@ def _limits(lower: object, upper: object, z: Tensor) -> tuple[Tensor, Tensor]:
     lowest, highest = _inward(lower, z, math.inf), _inward(upper, z, -math.inf)
     if not lowest.is_cuda and not highest.is_cuda and not (lowest <= highest).all():
         raise InputError(f"bounds must have a lower limit that is at most the upper one in {z.dtype}, and no NaN")
-    return lowest.to(z.device), highest.to(z.device)
+    return moved_to(z, lowest), moved_to(z, highest)
 
 
 def _inward(limit: object, z: Tensor, toward: float) -> Tensor:

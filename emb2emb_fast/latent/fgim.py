@@ -20,6 +20,7 @@ from emb2emb_fast.latent.networks import Network, unwrap
 from emb2emb_fast.latent.outputs import UNDONE, Output
 from emb2emb_fast.latent.searching import Borrowed, Request, Search
 from emb2emb_fast.latent.targets import as_tensor, widest_dtype
+from emb2emb_fast.ops.catalogue import BACKEND_OF, FLOOR
 from emb2emb_fast.ops.checks import check_count, check_floating, check_shape
 from emb2emb_fast.ops.reference.fgim import FGIMResult, Found, Settings, new_found
 from emb2emb_fast.ops.registration import register
@@ -138,14 +139,19 @@ class FGIM(nn.Module):
     def backend_for(self, z: Any) -> str:
         """The back end that would search `z`."""
         with self._prepared(_checked(z), {}) as (search, _):
-            return search.backend
+            return BACKEND_OF.get(search.backend, search.backend)
 
     def why(self, z: Any) -> str:
         """One sentence: the back end that would search `z`, and what rules out a faster one."""
         z = _checked(z)
         with self._prepared(z, {}) as (search, _):
-            if search.backend != "reference":
-                return f"The {search.backend} back end serves, with a fused kernel."
+            backend = BACKEND_OF.get(search.backend, search.backend)
+            if backend == FLOOR:
+                return (
+                    f"The {backend} back end serves, in PyTorch, because no kernel is on for this search on {z.device}."
+                )
+            if backend != "reference":
+                return f"The {backend} back end serves, with a fused kernel."
             reason = search.obstacle or f"no kernel is on for this search on {z.device}"
             return f"The reference back end serves, in plain PyTorch, because {reason}."
 

@@ -157,6 +157,11 @@ class Search:
             hint = "; ef.head(model) takes the head of a transformers classifier" * isinstance(error, IndexError)
             raise InputError(f"the {name} cannot read z of shape {list(self._shaped.shape)}: {error}{hint}") from error
 
+    @property
+    def _may_wait(self) -> bool:
+        """A fused search on a GPU never waits for it."""
+        return self.backend not in ("cuda", "triton", "tiles") and not gpu.capturing(self._z)
+
     @cached_property
     def _reader(self) -> Reader:
         return self._new_reader("classifier", self._request.classifier, self._request.output, self._context)
@@ -188,7 +193,7 @@ class Search:
         return self._meaning(self._reader.ending, first.shape[1]), first.shape[1]
 
     def _problem(self, target: object, source: Tensor | None, meaning: Meaning, width: int) -> Problem:
-        z, settings, may_wait = self._z, self._request.settings, self.backend == "reference"
+        z, settings, may_wait = self._z, self._request.settings, self._may_wait
         if meaning.kind != "softmax":
             wanted = targets.aspect_targets(target, z, width, meaning.kind == "value", may_wait)
             goal = Goal(meaning.kind, wanted, settings.tolerance)
@@ -235,7 +240,7 @@ class Search:
         confidence = (1 - measure.gap).to(found.confidence.dtype).masked_fill(found.confidence.isnan(), torch.nan)
         found = found._replace(out=out.where(finite[:, None], self._z), success=success, confidence=confidence)
         found = with_distance(found, problem)
-        if self.backend in ("cpu", "reference") and len(rows := doubtful.nonzero()[:, 0]):
+        if self._may_wait and len(rows := doubtful.nonzero()[:, 0]):
             for whole, part in zip(found, self._by_autograd(problem.take(rows), meaning, rows), strict=True):
                 whole[rows] = part
         return found

@@ -14,6 +14,13 @@ def as_tensor(value: Any, dtype: torch.dtype | None = None) -> Tensor:
     return torch.as_tensor(value.copy() if isinstance(value, np.ndarray) else value, dtype=dtype)
 
 
+def moved_to(z: Tensor, values: Tensor) -> Tensor:
+    """On z's device. One number is filled in there, since a copy would wait for a GPU."""
+    if z.is_cuda and values.is_cpu and values.numel() == 1:
+        return z.new_full(values.shape, values.item(), dtype=values.dtype)
+    return values.to(z.device)
+
+
 def widest_dtype(z: Tensor) -> torch.dtype:
     return torch.float32 if z.is_mps else torch.float64
 
@@ -51,7 +58,7 @@ def aspect_targets(target: object, z: Tensor, aspects: int, is_value: bool, may_
         if len(outside):
             expected = "be finite" if is_value else 'lie in 0..1 (unless output="value")'
             raise InputError(f"target must {expected}, or be NaN to leave an aspect free, got {outside[0]}")
-    return values.to(z.device).expand(rows, aspects)
+    return moved_to(z, values).expand(rows, aspects)
 
 
 def class_targets(target: object, z: Tensor, classes: int, may_wait: bool) -> Tensor:

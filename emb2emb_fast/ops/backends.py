@@ -154,6 +154,10 @@ def choose(
     return _best_kernel(operation, gpu, device, rows) or floor
 
 
+def is_forced() -> bool:
+    return _forced.backend is not None
+
+
 def is_on(operation: str, device: torch.device, size: int = 1) -> bool:
     """For a fast path that is no operation on tensors, such as the graphed training step."""
     if device.type != "cuda" or _forced.backend in ("reference", "cpu", FLOOR):

@@ -3,12 +3,17 @@
 # PyTorch that suits a GPU, from `portable/`. It needs no check, and serves where no kernel does.
 FLOOR = "torch"
 
-# The back end that each kind of kernel belongs to. "graph" is the floor replayed from a CUDA graph.
-BACKEND_OF = {"cuda": "cuda", "triton": "triton", "graph": FLOOR, "autocast": FLOOR, FLOOR: FLOOR}
+# The back end that each kind of kernel belongs to. "tiles" is the dense FGIM, and "graph" is the floor
+# replayed from a CUDA graph.
+BACKEND_OF = {"cuda": "cuda", "triton": "triton", "tiles": "triton", "graph": FLOOR, "autocast": FLOOR, FLOOR: FLOOR}
 
 # Where a model's shape could reverse the order of two kernels, each kind of model is an operation of its own.
 GPU_KERNELS = {
-    "FGIM": ("cuda", "triton"),
+    "FGIM": ("cuda", "triton", "tiles", "graph"),
+    "full-loss FGIM": ("cuda", "tiles", "graph"),
+    "FGIM on any head": ("tiles", "graph"),
+    "FGIM on a large head": ("tiles", "graph"),
+    "nearest-point FGIM": ("tiles",),
     "greedy decoding": ("triton", "graph"),
     "greedy decoding of a large model": ("triton", "graph"),
     "beam search": ("graph",),

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from emb2emb_fast.ops import backends, chains, fgim_dense, fgim_relu, gpu
+from emb2emb_fast.ops import backends, chains, fgim_dense, fgim_gpu, fgim_relu, gpu
 from emb2emb_fast.ops.gram import Account
 from emb2emb_fast.ops.layers import Graph
 from emb2emb_fast.ops.reference.fgim import Found, Problem, Settings
@@ -37,9 +37,12 @@ class Case(NamedTuple):
 
 
 def backend_for(z: Tensor, case: Case) -> str:
-    networks = case.relu_chains()
-    kernels = [] if networks is None else fgim_relu.gpu_kernels(*networks, case.settings)
-    return backends.choose("FGIM", [z, *case.constants], None, kernels)
+    """Either "cpu", "reference", or one of a GPU's kernels."""
+    if z.is_cpu and not backends.is_forced():
+        return backends.choose("FGIM", [z, *case.constants])
+    networks = case.classifier.layers, case.discriminator.layers
+    operation, kernels = fgim_gpu.offer(*networks, case.settings, case.relu_chains(), z.shape[1])
+    return backends.choose(operation, [z, *case.constants], None, kernels)
 
 
 def coarseness(z: Tensor, case: Case) -> float:
@@ -55,8 +58,8 @@ def fused_fgim(backend: str, problem: Problem, case: Case) -> tuple[Found, bool]
     if backend == "cpu":
         found, is_sure = _search_on_cpu(problem, margin, case, networks)
     else:
-        assert networks is not None
-        found, is_sure = fgim_relu.search_on_gpu(backend, problem, margin, *networks), _is_sure_by_gram(problem)
+        layers = case.classifier.layers, case.discriminator.layers
+        found, is_sure = fgim_gpu.search(backend, problem, margin, *layers, networks)
     return found, is_sure and not margin
 
 

@@ -5,15 +5,13 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from emb2emb_fast.ops import chains, gpu, native
+from emb2emb_fast.ops import chains, native
 from emb2emb_fast.ops.chains import Layer
-from emb2emb_fast.ops.cuda import fgim as cuda
 from emb2emb_fast.ops.fgim_arguments import search_arguments
 from emb2emb_fast.ops.gram import MAX_UNITS, Account, gram_matrix
-from emb2emb_fast.ops.reference.fgim import Found, Problem, Settings, new_found, with_distance
+from emb2emb_fast.ops.reference.fgim import Found, Problem, new_found
 
 _MAX_HIDDEN_LAYERS = 8  # kMaxHiddenLayers in csrc/kernels.h
-_MAX_TRITON_UNITS = 4096
 
 
 def first_units(classifier: Sequence[Layer], discriminator: Sequence[Layer]) -> int:
@@ -25,14 +23,6 @@ def fits(classifier: Sequence[Layer], discriminator: Sequence[Layer]) -> bool:
     return depth <= _MAX_HIDDEN_LAYERS and first_units(classifier, discriminator) <= MAX_UNITS
 
 
-def gpu_kernels(classifier: Sequence[Layer], discriminator: Sequence[Layer], settings: Settings) -> list[str]:
-    kernels = ["cuda"] if cuda.fits([network for network in (classifier, discriminator) if network]) else []
-    shallow = len(classifier) <= 2 and classifier[-1].weight.shape[0] == 1
-    if shallow and settings.style_weight == 1 and not discriminator and len(classifier[0].weight) <= _MAX_TRITON_UNITS:
-        kernels.append("triton")
-    return kernels
-
-
 def search_on_cpu(
     problem: Problem, margin: float, classifier: Sequence[Layer], discriminator: Sequence[Layer], account: Account
 ) -> Found:
@@ -41,25 +31,6 @@ def search_on_cpu(
     tables = account.tables(_lay_out, chains.flatten(layers), slopes, len(classifier), problem.z.shape[1])
     native.call("fgim", **search_arguments(problem, margin, found), **tables)
     return found
-
-
-def search_on_gpu(
-    backend: str, problem: Problem, margin: float, classifier: Sequence[Layer], discriminator: Sequence[Layer]
-) -> Found:
-    z, found = native.plain(problem.z), new_found(problem.z)
-    arguments: native.Arguments = problem.settings._asdict() | found._asdict() | {"margin": margin, "z": z}
-    arguments["source"] = z if problem.source is problem.z else native.plain(problem.source)
-    arguments["target"] = problem.goal.target.contiguous()
-    del arguments["distance"]
-    with gpu.on_device_of(z):
-        classifier = chains.prepare("classifier", classifier, z.shape[1])
-        if backend == "cuda":
-            cuda.search(arguments, classifier, chains.prepare("discriminator", discriminator, z.shape[1]))
-        else:
-            from emb2emb_fast.ops.triton import fgim as triton
-
-            triton.search(arguments, classifier)
-    return with_distance(found, problem)
 
 
 def _lay_out_network(chain: Sequence[Layer]) -> native.Arguments:

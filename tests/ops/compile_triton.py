@@ -48,6 +48,8 @@ def launch_everything():
     train(1000, torch.bfloat16)
     for units in 512, 4096:
         ef.FGIM(network(512, units, 1))(torch.zeros(4, 512))
+    for weights in (1, 10), "auto":  # any other network, goal or constraint takes these same two
+        ef.FGIM(network(512, 512, 512, 1), weights=weights).search(torch.zeros(4, 512))
 
 
 def describe(name, capability, compiled):

@@ -40,6 +40,13 @@ def triton_backend():
 
 
 @pytest.fixture
+def tiles_backend():
+    """FGIM's dense kernel, also where "triton" would take the one for ReLUs."""
+    pytest.importorskip("triton", reason="needs the 'triton' extra")
+    return forced("tiles", emulation.strict_interpreter())
+
+
+@pytest.fixture
 def torch_backend():
     return forced("torch", nullcontext())
 

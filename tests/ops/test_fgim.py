@@ -4,6 +4,7 @@ from functools import cache
 
 import pytest
 import torch
+from emulation import affordable
 from fgim_oracle import Definition, assert_follows, assert_searches_by_definition, network
 from hypothesis import given
 from hypothesis import strategies as st
@@ -11,7 +12,7 @@ from workloads import load_fixture
 
 import emb2emb_fast as ef
 
-pytestmark = [pytest.mark.also_on("cuda", "triton"), pytest.mark.usefixtures("poisoned_results")]
+pytestmark = [pytest.mark.also_on("cuda", "triton", "torch"), pytest.mark.usefixtures("poisoned_results")]
 
 NAN = torch.nan
 FULL = {"style_weight": 0.5, "adversarial_weight": 0.3}
@@ -35,16 +36,6 @@ CASES = {
 }
 
 
-def affordable(backend, rows):
-    """Emulation is slow, and Triton's interpreter very slow."""
-    return rows if torch.cuda.is_available() else min(rows, {"cuda": 30, "triton": 3}.get(backend, rows))
-
-
-def skip_if_beyond_triton(backend, beyond):
-    if backend == "triton" and beyond:
-        pytest.skip("Triton's kernel takes the classifier's loss, one hidden layer and one aspect")
-
-
 @cache
 def problem(name, device, rows):
     sizes, slope, settings = CASES[name]
@@ -60,10 +51,9 @@ def problem(name, device, rows):
 
 @pytest.mark.parametrize("name", CASES)
 def test_follows_the_definition(backend, gram, name):
-    sizes, _, settings = CASES[name]
-    skip_if_beyond_triton(backend, len(sizes) > 3 or sizes[-1] > 1 or settings.keys() & FULL.keys())
-    classifier, arguments, settings, expected = problem(name, torch.get_default_device(), affordable(backend, 20))
-    rows = torch.randperm(affordable(backend, 300)) % len(arguments[0])  # past every tile's size
+    few = 16 if "aspects" in name else 3  # few rows meet several aspects
+    classifier, arguments, settings, expected = problem(name, torch.get_default_device(), affordable(backend, 20, few))
+    rows = torch.randperm(affordable(backend, 300, few)) % len(arguments[0])  # past every tile's size
     arguments = [None if argument is None else argument[rows] for argument in arguments]
     result = ef.FGIM(classifier, **settings).search(*arguments)
     assert_follows(result, expected, rows)
@@ -90,7 +80,6 @@ def test_any_shape_and_stride(backend, gram, dim, hidden, rows, step, bias):
 
 @pytest.mark.parametrize("full", [False, True])
 def test_bad_rows_come_back_and_harm_no_other(backend, gram, full):
-    skip_if_beyond_triton(backend, full)
     settings = FULL | {"discriminator": network(12, 9, 1)} if full else {}
     fgim, z = ef.FGIM(network(12, 30, 1), **settings), torch.randn(7, 12)
     z[6] = 0
@@ -102,6 +91,7 @@ def test_bad_rows_come_back_and_harm_no_other(backend, gram, full):
     assert not result.success[[1, 4]].any()
 
 
+@pytest.mark.also_on("cuda", "triton", "tiles", "torch")
 def test_an_end_point_that_overflows_is_passed_over(backend, gram):
     classifier, z = network(6, 1), torch.randn(3, 6)
     classifier[0].weight.data.mul_(100)
@@ -142,16 +132,15 @@ def test_uses_the_present_weights(backend, gram):
         assert_follows(fgim.search(z), Definition(classifier, z, 1))
 
 
-@pytest.mark.also_on()
 def test_a_unit_that_is_masked_by_its_bias_costs_no_success(backend, gram):
     classifier = network(64, 64, 1)
     classifier[0].bias.data[0] = -1e9
-    assert ef.FGIM(classifier).search(torch.randn(200, 64)).success.all()
+    assert ef.FGIM(classifier).search(torch.randn(affordable(backend, 200), 64)).success.all()
 
 
-@pytest.mark.also_on()
+@pytest.mark.also_on("cuda", "triton", "tiles", "torch")
 def test_a_narrow_window_is_reached_in_half_precision(backend, gram):
-    classifier, z = network(64, 64, 1).bfloat16(), torch.randn(200, 64).bfloat16()
+    classifier, z = network(64, 64, 1).bfloat16(), torch.randn(affordable(backend, 200), 64).bfloat16()
     result = ef.FGIM(classifier, tolerance=1e-3).search(z, 0.7)
     assert result.success.float().mean() > 0.95
     assert ((classifier(result.z).double().sigmoid() - 0.7).abs()[result.success] < 1e-3).all()
@@ -181,7 +170,6 @@ def fixture_problem(path, threshold, full, device, rows):
 
 @pytest.mark.parametrize(("threshold", "full"), [(0.9, False), (0.9999, False), (0.9999, True)])
 def test_trained_networks_against_float64(backend, gram, shared, threshold, full):
-    skip_if_beyond_triton(backend, full)
     path, device = shared("fixtures/yelp512.safetensors"), torch.get_default_device()
     fgim, z, target, expected = fixture_problem(path, threshold, full, device, affordable(backend, 40))
     result = fgim.search(z, target)

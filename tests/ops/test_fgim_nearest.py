@@ -6,6 +6,7 @@ from functools import cache
 
 import pytest
 import torch
+from emulation import affordable
 from heads import random_head
 from scipy.optimize import minimize
 from torch import nn
@@ -13,7 +14,7 @@ from torch.nn import functional as F
 
 import emb2emb_fast as ef
 
-pytestmark = pytest.mark.usefixtures("poisoned_results")
+pytestmark = [pytest.mark.also_on("tiles"), pytest.mark.usefixtures("poisoned_results")]
 
 BOUND = math.log(9)
 
@@ -25,7 +26,7 @@ def nearest(head, **settings):
 @pytest.mark.parametrize(("norm", "dual"), [(2, 2), (math.inf, 1)])
 @pytest.mark.parametrize("scale", [1e-3, 1, 1e3])
 def test_a_linear_head_gets_the_closed_form(backend, norm, dual, scale):
-    head, z = nn.Linear(50, 1), scale * torch.randn(130, 50)
+    head, z = nn.Linear(50, 1), scale * torch.randn(affordable(backend, 130, 70 if scale == 1 else 32), 50)
     head.weight.data *= 3 / scale
     result = nearest(head, norm=norm).search(z)
     needed = ((BOUND - head(z)[:, 0]) / head.weight.norm(dual)).clamp(min=0)
@@ -84,8 +85,11 @@ def problem(case):
 @pytest.mark.parametrize("case", CASES)
 def test_the_move_is_as_short_as_an_optimizers(backend, case):
     _, _, settings, target, margins = CASES[case]
-    head, z, least = problem(case)
-    rows = torch.randperm(130) % len(z)
+    device = torch.get_default_device()
+    with torch.device("cpu"):
+        head, z, least = problem(case)
+    head, z, least = copy.deepcopy(head).to(device), z.to(device), least.to(device)
+    rows = torch.randperm(affordable(backend, 130, 32)) % len(z)
     result = nearest(head, **settings).search(z[rows], target)
     assert result.success.all()
     assert all((margins(outputs) > 0).all() for outputs in head(result.z))
@@ -100,7 +104,7 @@ def test_the_move_is_as_short_as_an_optimizers(backend, case):
     ids=str,
 )
 def test_every_back_end_takes_the_references_steps(backend, settings):
-    head, z, target = random_head("GELU", 33, 50, 2), torch.randn(100, 33), [[1, 0.4]]
+    head, z, target = random_head("GELU", 33, 50, 2), torch.randn(affordable(backend, 100, 32), 33), [[1, 0.4]]
     result = nearest(head, **settings).search(z, target)
     with ef.use_backend("reference"):
         exact = nearest(head.double(), **settings).search(z.double(), target)
@@ -111,7 +115,7 @@ def test_every_back_end_takes_the_references_steps(backend, settings):
 
 @pytest.mark.parametrize("scale", [2.0**-20, 2.0**20])
 def test_rescaling_the_inputs_rescales_the_answer(backend, scale):
-    head, z = random_head("ReLU", 30, 50, 1), torch.randn(40, 30)
+    head, z = random_head("ReLU", 30, 50, 1), torch.randn(affordable(backend, 40), 30)
     want = nearest(head).search(z)
     head[0].weight.data /= scale
     got = nearest(head).search(scale * z)
@@ -121,7 +125,7 @@ def test_rescaling_the_inputs_rescales_the_answer(backend, scale):
 @pytest.mark.parametrize("threshold", [0.01, 0.3, 0.8])
 def test_other_is_any_class_but_the_present_one(backend, threshold):
     for classes in (2, 6):
-        head, z = random_head("GELU", 16, 30, classes), torch.randn(60, 16)
+        head, z = random_head("GELU", 16, 30, classes), torch.randn(affordable(backend, 60), 16)
         result = nearest(head, threshold=threshold, output="softmax").search(z, "other")
         probability, leader = head(result.z).softmax(1).max(1)
         assert result.success.all()
@@ -131,7 +135,7 @@ def test_other_is_any_class_but_the_present_one(backend, threshold):
 
 
 def test_a_side_loss_bends_the_move(backend):
-    head, critic, z = random_head("GELU", 16, 30, 1), nn.Linear(16, 1), torch.randn(40, 16)
+    head, critic, z = random_head("GELU", 16, 30, 1), nn.Linear(16, 1), torch.randn(affordable(backend, 40, 32), 16)
     free, bent = nearest(head).search(z), nearest(head, discriminator=critic, adversarial_weight=1).search(z)
     assert bent.success.all()
     assert (critic(bent.z) > critic(free.z))[free.steps > 0].float().mean() > 0.9
@@ -162,21 +166,23 @@ MASK = torch.arange(24) < 9
     ids=lambda limits: ", ".join(limits),
 )
 def test_no_constraint_is_broken(backend, weights, dtype, limits):
-    head, z = random_head("GELU", 24, 50, 1), torch.randn(100, 24).to(dtype)
-    result = ef.FGIM(head, weights=weights, **limits).search(z)
+    rows, steps = affordable(backend, 100, 32), affordable(backend, 30)
+    head, z = random_head("GELU", 24, 50, 1), torch.randn(rows, 24).to(dtype)
+    result = ef.FGIM(head, weights=weights, max_steps=steps, **limits).search(z)
     x, start = result.z.double(), z.double()
     lower, upper = limits.get("bounds", (None, math.inf))
-    outside = ((x < (lower or -math.inf)) | (x > upper)).any(1)
+    outside = ((x < (lower or -math.inf)) | (x > torch.as_tensor(upper).to(x))).any(1)
     assert torch.equal(x[outside], start[outside])  # no point meets all of such a row's constraints
     assert not result.success[outside].any()
     assert ((x - start).norm(float(limits.get("norm", 2)), dim=1) <= limits.get("radius", math.inf)).all()
     assert (x == start)[:, limits.get("frozen", MASK & False)].all()
     if "sphere" in limits:
         torch.testing.assert_close(x.norm(dim=1), start.norm(dim=1), rtol=4 * torch.finfo(dtype).eps, atol=0)
-    assert (result.success & (result.steps > 0)).sum() >= 10
+    assert (result.success & (result.steps > 0)).sum() >= rows // 10
     assert (head(result.z.float())[result.success] > BOUND).all()
 
 
+@pytest.mark.also_on()
 def test_within_a_radius_it_succeeds_as_often_as_pgd(backend):
     head, z, radius = random_head("ReLU", 24, 80, 1), torch.randn(200, 24), 2.4
     x = z.clone()

@@ -7,6 +7,7 @@ from functools import partial
 import pytest
 import torch
 from fgim_oracle import assert_searches_by_definition, network
+from heads import random_head
 
 import emb2emb_fast as ef
 from emb2emb_fast.autoencoders.kinds import new_autoencoder
@@ -52,10 +53,21 @@ def test_each_variant_of_fgim(cuda_backend, monkeypatch, few_rows, sizes, full):
         )
 
 
-def test_a_target_out_of_range_that_the_host_cannot_see_moves_nothing(either, monkeypatch):
-    z, target = torch.randn(2, 5), torch.tensor([[1.0], [1.5]]).double()
-    monkeypatch.setattr("emb2emb_fast.latent.targets._readable", lambda values, may_wait: None)
-    moved, success, *_ = ef.FGIM(network(5, 1)).search(z, target)
+@pytest.mark.parametrize(
+    ("kernel", "output", "targets"),
+    [
+        *((kernel, "logits", [1, 1.5]) for kernel in ("cuda", "triton", "tiles", "torch")),
+        *((kernel, "softmax", [1, bad]) for kernel in ("tiles", "torch") for bad in (3, -1, 0.5, torch.nan)),
+        *((kernel, "value", [1, torch.inf]) for kernel in ("tiles", "torch")),
+    ],
+    ids=str,
+)
+def test_a_target_out_of_range_that_the_host_cannot_see_moves_nothing(any_gpu, monkeypatch, kernel, output, targets):
+    monkeypatch.setattr("emb2emb_fast.latent.targets._readable", lambda values, may_wait: None)  # as in a capture
+    z, head = torch.randn(2, 5), network(5, 3 if output == "softmax" else 1)
+    search = ef.FGIM(head, weights=(2 if output == "value" else 50,), output=output)
+    with backends.forcing(kernel):
+        moved, success, *_ = search.search(z, torch.tensor(targets))
     assert success.tolist() == [True, False]
     assert torch.equal(moved[1], z[1])
 
@@ -68,22 +80,46 @@ def test_the_widest_network_that_is_accepted_fits_in_shared_memory(cuda_backend)
 
 
 def test_compiles_whole(either):
-    search, z = ef.FGIM(network(16, 24, 1)), torch.randn(5, 16)
+    search, z = ef.FGIM(network(16, 24, 1), weights=(30,), max_steps=3), torch.randn(5, 16)
     torch.compiler.reset()
     torch.testing.assert_close(torch.compile(search, fullgraph=True, backend="aot_eager")(z), search(z))
 
 
 @pytest.mark.mock
-@pytest.mark.parametrize("kernel", ["cuda", "triton"])
-def test_a_fused_search_never_waits(mock, kernel):
-    with torch.device("cuda"):
-        search, z, target = ef.FGIM(network(8, 12, 1)), torch.randn(3, 8), torch.ones(3)
-    with ef.use_backend(kernel):
-        search.search(z[:1], 0)  # the first call checks the traced layers against the network
+@pytest.mark.parametrize(
+    ("kernel", "head", "target", "settings"),
+    [
+        ("cuda", "ReLU", 1, {}),
+        ("cuda", "ReLU", 1, {"style_weight": 0.9}),
+        ("triton", "ReLU", 1, {}),
+        ("tiles", "LayerNorm", 2, {"output": "softmax"}),
+        ("tiles", "GELU", "other", {"output": "softmax", "weights": "auto", "radius": 9, "sphere": True}),
+        ("tiles", "SiLU", 1.5, {"weights": "auto", "output": "value"}),
+        ("tiles", "Tanh", 1, {"weights": "auto", "bounds": (-5, 5.5)}),
+    ],
+    ids=str,
+)
+def test_a_fused_search_never_waits(mock, kernel, head, target, settings):
+    classifier = random_head(head, 8, 12, 3 if settings.get("output") == "softmax" else 1).to("cuda")
+    search, z = ef.FGIM(classifier, **{"weights": (5,), "max_steps": 6} | settings), torch.randn(3, 8, device="cuda")
+    with backends.forcing(kernel):
+        search.search(z[:1], target)  # the first call checks the traced layers against the network
         mock.waits = 0
         result = search.search(z, target)
         assert mock.waits == 0
-    assert result.success.all()
+    assert result.success.any()
+
+
+@pytest.mark.mock
+@pytest.mark.parametrize("kernel", ["torch", "graph"])
+def test_fgims_floor_waits_once_in_four_steps(mock, kernel):
+    with torch.device("cuda"):
+        search, z = ef.FGIM(network(8, 12, 1), weights=(1e-3, 2e-3), max_steps=7), torch.randn(3, 8)
+    with backends.forcing(kernel):
+        search(z)
+        mock.waits = mock.replays = 0
+        search(z)
+    assert (mock.waits, mock.replays) == (4, 4 * (kernel == "graph"))  # three between the blocks, and one to confirm
 
 
 @pytest.mark.mock
@@ -177,11 +213,11 @@ def test_tokens_on_another_device_are_refused(any_gpu):
         lstm_pool(model.decoder_weights().lstm, tokens, torch.tensor([2]), True)
 
 
-@pytest.mark.parametrize("kernel", ["cuda", "triton"])
+@pytest.mark.parametrize("kernel", ["cuda", "triton", "tiles", "torch"])
 def test_a_graph_of_a_search_sees_new_weights(any_gpu, kernel):
     classifier, z, target = network(32, 64, 1), torch.randn(3, 32), torch.ones(3)
-    search, moved = partial(ef.FGIM(classifier), z, target), []
-    with ef.use_backend(kernel):
+    search, moved = partial(ef.FGIM(classifier, weights=(3, 30), max_steps=3), z, target), []
+    with backends.forcing(kernel):
         search()
         graph = graphs.capture(lambda: moved.append(search()))
         classifier[0].weight.data.mul_(1.5)

@@ -13,6 +13,8 @@ from unittest.mock import patch
 import mock_gpu
 import pytest
 import torch
+from fgim_oracle import network
+from heads import random_head
 
 import emb2emb_fast as ef
 from emb2emb_fast.cli.main import main
@@ -273,6 +275,33 @@ def test_a_kernel_that_fails_later_gives_way_with_one_warning(mock, scripted):
             assert_users_call_is_right()
     assert calls.call_count == 2
     assert ["driver version is insufficient" in str(warning.message) for warning in caught] == [True]
+
+
+def test_fgim_outlives_a_launch_that_fails(mock, scripted, monkeypatch):
+    scripted(cuda=[[64, 1, 9]])
+    with torch.device("cuda"):
+        search, z = ef.FGIM(network(8, 12, 1)), torch.randn(3, 8)
+    with ef.use_backend("reference"):
+        expected = search(z)
+    monkeypatch.setattr(backends, "cuda_extension", SimpleNamespace())
+    with pytest.warns(backends.FallbackWarning, match="the cuda kernel of FGIM failed"):
+        torch.testing.assert_close(search(z).cpu(), expected.cpu())
+    assert search.backend_for(z) != "cuda"
+
+
+@pytest.mark.parametrize("weights", [(1, 10), "auto"])
+def test_the_dense_fgim_outlives_a_kernel_that_does_not_compile(mock, scripted, monkeypatch, weights):
+    scripted(tiles=[[64, 1, 9]])
+    with torch.device("cuda"):
+        search, z = ef.FGIM(random_head("GELU", 8, 12, 1), weights=weights), torch.randn(3, 8)
+    with ef.use_backend("reference"):
+        expected = search(z)
+    assert search.backend_for(z) == "triton"
+    monkeypatch.setitem(sys.modules, "emb2emb_fast.ops.triton.dense.launch", None)
+    monkeypatch.delattr("emb2emb_fast.ops.triton.dense.launch", raising=False)
+    with pytest.warns(backends.FallbackWarning, match="the tiles kernel of"), torch.inference_mode():
+        torch.testing.assert_close(search(z.clone()).cpu(), expected.cpu())
+    assert "no kernel is on" in search.why(z)
 
 
 def test_the_command_checks_again_and_prints_json(mock, scripted, capsys):

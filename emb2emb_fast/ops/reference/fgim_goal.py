@@ -54,7 +54,8 @@ class Goal(NamedTuple):
         return Measure(outputs, found, gap, gap < self.tolerance)
 
     def _measure_classes(self, logits: Tensor) -> Measure:
-        logits, aimed = logits.to(self.target.dtype), self.target.long()
+        logits = logits.to(self.target.dtype)
+        aimed = self.target.long().clamp(0, logits.shape[1] - 1)  # on a GPU, nothing has checked it
         if self.kind == "other":
             aimed = logits.scatter(1, aimed, -math.inf).argmax(1, keepdim=True)
         own, others = logits.gather(1, aimed), logits.scatter(1, aimed, -math.inf)

@@ -11,13 +11,14 @@ import triton.language as tl
 
 from emb2emb_fast.ops.chains import Layer
 from emb2emb_fast.ops.native import Arguments
+from emb2emb_fast.ops.portable.fgim import ladder_weights
 
 _ROUNDING_SLACK = tl.constexpr(1e-6)
 _INFINITY = tl.constexpr(float("inf"))
 
 
 @triton.jit
-def _residual(logit: tl.tensor, target: tl.tensor, rest: tl.tensor) -> tl.tensor:
+def residual(logit: tl.tensor, target: tl.tensor, rest: tl.tensor) -> tl.tensor:
     """sigmoid(logit) - target without cancellation, where `rest` is 1 - target; 0 for a free aspect."""
     small = tl.exp(-tl.abs(logit))
     return tl.where(
@@ -27,7 +28,7 @@ def _residual(logit: tl.tensor, target: tl.tensor, rest: tl.tensor) -> tl.tensor
 
 @triton.jit(do_not_specialize=["weight_count", "max_steps"])
 def search_kernel(
-    pre_ptr: tl.tensor,
+    product_ptr: tl.tensor,
     pull_ptr: tl.tensor,
     gram_ptr: tl.tensor,
     bias_ptr: tl.tensor,
@@ -51,44 +52,47 @@ def search_kernel(
 ) -> None:
     row, unit = tl.program_id(0).to(tl.int64), tl.arange(0, BLOCK)
     real = unit < units
-    start, pull = tl.load(pre_ptr + row * units + unit, real, 0), tl.load(pull_ptr + row * units + unit, real, 0)
+    start, pull = tl.load(product_ptr + row * units + unit, real, 0), tl.load(pull_ptr + row * units + unit, real, 0)
     bias, output_weight = tl.load(bias_ptr + unit, real, 0), tl.load(output_weight_ptr + unit, real, 0)
     output_bias, wide = tl.load(output_bias_ptr), tl.load(target_ptr + row)
     target, rest = wide.to(tl.float32), (1 - wide).to(tl.float32)
+    low, high = target - tolerance, target + tolerance
+    window = tl.where((low > 0) & (high < 1), tl.log(high * (1 - low) / ((1 - high) * low)), _INFINITY)  # in logits
 
-    pre, active, p, best = start, start > 0, tl.zeros([BLOCK], tl.float32), tl.zeros([BLOCK], tl.float32)
+    product, active, p, best = start, start + bias > 0, tl.zeros([BLOCK], tl.float32), tl.zeros([BLOCK], tl.float32)
     zero, none = tl.full([], 0, tl.int32), tl.full([], 0, tl.float32)
     k, step, best_k, best_steps, success, moved = zero, zero, zero, zero + max_steps, zero > 0, zero > 0
     rate, size, best_gap, first_residual = tl.load(weights_ptr), none, none + float("nan"), none
     going = ~(tl.abs(wide - 0.5) > 0.5)  # the host cannot wait to check the target
     while going:
-        logit = tl.sum(tl.where(pre > 0, pre, slope * pre) * output_weight) + output_bias
-        terms = tl.sum((tl.abs(pre - bias) + tl.abs(bias)) * tl.abs(output_weight) + p * 0)
-        size, residual = tl.maximum(size, terms), _residual(logit, target, rest)
-        finite, gap, fresh = terms < _INFINITY, tl.abs(residual), (k == 0) & (step == 0)
-        slack = _ROUNDING_SLACK * size + margin * (1 + tl.abs(logit))
-        widest = tl.maximum(-_residual(logit - slack, target, rest), _residual(logit + slack, target, rest))
+        activation = tl.where(product + bias > 0, 1, slope) * (product + bias)
+        logit = tl.sum(activation * output_weight) + output_bias
+        terms = tl.sum((tl.abs(product) + tl.abs(activation)) * tl.abs(output_weight) + p * 0)
+        size, own = tl.maximum(size, terms), residual(logit, target, rest)
+        finite, gap, fresh = terms < _INFINITY, tl.abs(own), (k == 0) & (step == 0)
+        slack = _ROUNDING_SLACK * size + tl.minimum(margin * (1 + tl.abs(logit)), window / 4)
+        widest = tl.maximum(-residual(logit - slack, target, rest), residual(logit + slack, target, rest))
         success, last = finite & (widest < tolerance), step == max_steps
         keep = success | (last & finite & (~moved | (gap < best_gap)))
         best, best_k, best_steps = tl.where(keep, p, best), tl.where(keep, k, best_k), tl.where(keep, step, best_steps)
         best_gap, moved = tl.where(keep | (fresh & finite), gap, best_gap), moved | keep
-        first_residual = tl.where(fresh, residual, first_residual)
+        first_residual = tl.where(fresh, own, first_residual)
 
         again = last | ~finite  # with the next weight, from the start
         k += again.to(tl.int32)
         going = ~success & (k < weight_count) & (finite | ~fresh)
         if going:
-            pre, p, step = tl.where(again, start, pre), tl.where(again, 0.0, p), tl.where(again, 0, step)
+            product, p, step = tl.where(again, start, product), tl.where(again, 0.0, p), tl.where(again, 0, step)
             rate, size = tl.where(again, tl.load(weights_ptr + k), rate), tl.where(again, 0.0, size)
-            change = ((pre > 0).to(tl.float32) - active.to(tl.float32)) * (1 - slope) * output_weight
-            active = pre > 0
+            change = ((product + bias > 0).to(tl.float32) - active.to(tl.float32)) * (1 - slope) * output_weight
+            active = product + bias > 0
             flipped = tl.min(tl.where(change != 0, unit, BLOCK))
             while flipped < BLOCK:
                 gram_row = tl.load(gram_ptr + flipped * units + unit, real, 0)
                 pull += tl.sum(tl.where(unit == flipped, change, 0.0)) * gram_row
                 flipped = tl.min(tl.where((change != 0) & (unit > flipped), unit, BLOCK))
-            length = -rate * tl.where(again, first_residual, residual)
-            pre, p = pre + length * pull, p + length * tl.where(active, output_weight, slope * output_weight)
+            length = -rate * tl.where(again, first_residual, own)
+            product, p = product + length * pull, p + length * tl.where(active, output_weight, slope * output_weight)
             step, rate = step + 1, rate * decay
 
     tl.store(p_ptr + row * units + unit, best, real)
@@ -101,13 +105,13 @@ def search_kernel(
 def search(problem: Arguments, classifier: Sequence[Layer]) -> None:
     """Fill the results in `problem`."""
     (weight, bias, slope), output, z = *classifier, problem["z"]
-    pre, gram = torch.addmm(bias, z, weight.t()), weight @ weight.t()
+    product, gram = z @ weight.t(), weight @ weight.t()
+    pre = product + bias
     pull = output.weight.where(pre > 0, slope * output.weight if slope else 0.0) @ gram
-    p, weights, block = torch.empty_like(pre), z.new_empty(len(problem["weights"])), triton.next_power_of_2(len(bias))
-    for slot, value in zip(weights, problem["weights"], strict=True):
-        slot.fill_(min(value, torch.finfo(torch.float32).max))  # a copy from the host could not be captured
+    p, block = torch.empty_like(pre), triton.next_power_of_2(len(bias))
+    weights = ladder_weights(problem["weights"], z)
     search_kernel[(len(z),)](
-        *(pre, pull, gram, bias, output.weight, output.bias, problem["target"], weights, p),
+        *(product, pull, gram, bias, output.weight, output.bias, problem["target"], weights, p),
         *(problem[name] for name in ("success", "steps", "weight_index", "confidence")),
         *(len(bias), len(weights), problem["max_steps"]),
         *(float(number) for number in (problem["decay"], problem["tolerance"], problem["margin"], slope)),
