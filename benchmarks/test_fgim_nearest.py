@@ -151,8 +151,7 @@ def test_flip_one_aspect_and_hold_another(race, note, shared):
     result, ladder = fgim.search(z, target), ef.FGIM(head, weights=[1, 10, 100, 1000])
     assert_successes_hold(result, head, target, 0.9)
     by_ladder = ladder.search(z, target).success.float().mean()
-    note(
-        f"Flip food and hold service, {len(z)} of {name}: {result.success.float().mean():.1%}; the ladder {by_ladder:.1%}"
-    )
-    assert result.success.float().mean() >= 0.98
+    by_auto = result.success.float().mean()
+    note(f"Flip food and hold service, {len(z)} of {name}: {by_auto:.1%} succeed, and {by_ladder:.1%} by the ladder")
+    assert by_auto >= 0.98
     race("Flip and hold", name, partial(fgim, z, target), {"the ladder": partial(ladder, z, target)}, turns=3)

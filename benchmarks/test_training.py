@@ -16,7 +16,8 @@ from emb2emb_fast.training.assembly import Start, new_model
 from emb2emb_fast.training.corpus import Corpus
 from emb2emb_fast.training.embeddings import encode
 from emb2emb_fast.training.examples import Examples
-from emb2emb_fast.training.steps import GraphedStep, Step
+from emb2emb_fast.training.loop import fastest_step
+from emb2emb_fast.training.steps import Step
 
 
 def test_mapping_step(race, rewriter, reviews):
@@ -25,8 +26,9 @@ def test_mapping_step(race, rewriter, reviews):
     parts = {model.mappings.requires_grad_(): 5e-5, model.discriminator.requires_grad_(): 1e-5}
     mapping, critic = copy.deepcopy([model.mappings[1], model.discriminator])
     optimizers = [torch.optim.Adam(part.parameters(), 1e-5) for part in (critic, mapping)]
-    step = (GraphedStep if on_gpu() else Step)(latent_models.style_mapping_loss(model, recipe), parts)
-    tokens = pad([model.tokenizer.encode(text) for text in reviews[1][:64]])
+    loss = latent_models.style_mapping_loss(model, recipe)
+    step = fastest_step(loss, parts, model.device)
+    tokens = pad([model.tokenizer.encode(text) for text in reviews[1][:64]]).to(model.device)
     z = model.autoencoder.encode_tokens(tokens)
 
     def descend(optimizer, loss):
@@ -44,7 +46,8 @@ def test_mapping_step(race, rewriter, reviews):
     rivals = {"published": lambda: published(z), "encoding again": lambda: published(model.autoencoder(tokens))}
     for contender in 5 * [ours := lambda: step([z.view(2, 32, -1)], 1), *rivals.values()]:
         contender()
-    assert ours().isfinite()
+    expected = loss(z.view(2, 32, -1)).detach()
+    torch.testing.assert_close(ours(), expected)
     race("Mapping step", "64 vectors", ours, rivals)
 
 
@@ -65,7 +68,8 @@ def test_an_epoch_against_s2s_freeze(race, shared, preset, size):
     batches = by_length.batches(recipe.batch_tokens)[:8]
     rows = torch.cat(batches)
     theirs.autoencoder.requires_grad_(False)
-    fast = Step(latent_models.pair_mapping_loss(ours, recipe), {ours.mapping: 1e-4, ours.discriminator: 1e-5})
+    rates = {ours.mapping: 1e-4, ours.discriminator: 1e-5}
+    fast = fastest_step(latent_models.pair_mapping_loss(ours, recipe), rates, ours.device)
 
     def encoding():
         return [encode(ours, side.select(rows)) for side in sides]

@@ -175,6 +175,26 @@ DenseArgs read_dense(Fields& f) {
   return args;
 }
 
+MappingArgs read_mapping(Fields& f) {
+  return {
+      .rows = f["rows"],
+      .dim = f["dim"],
+      .z = f["z"],
+      .goal = f["goal"],
+      .target = f.optional("target"),
+      .mapping = read_graph(f["mapping"]),
+      .classifier = read_graph(f["classifier"]),
+      .discriminator = read_graph(f["discriminator"]),
+      .style_weight = f["style_weight"],
+      .cosine_weight = f["cosine_weight"],
+      .adversarial_weight = f["adversarial_weight"],
+      .own_weight = f["own_weight"],
+      .mapping_tape = f["mapping_tape"],
+      .discriminator_tape = f["discriminator_tape"],
+      .loss = f["loss"],
+  };
+}
+
 GramArgs read_gram(Fields& f) {
   return {
       .rows = f["rows"],
@@ -291,6 +311,7 @@ PYBIND11_MODULE(_C, module) {
       .def("fgim", method(&Kernels::fgim, read_fgim))
       .def("fgim_dense", method(&Kernels::fgim_dense, read_dense))
       .def("gram", method(&Kernels::gram, read_gram))
+      .def("mapping_loss", method(&Kernels::mapping_loss, read_mapping))
       .def("lstm_read", method(&Kernels::lstm_read, read_reading))
       .def("greedy_decode", method(&Kernels::greedy_decode, read_greedy))
       .def("beam_search", method(&Kernels::beam_search, read_beam));

@@ -126,6 +126,17 @@ struct DenseArgs : Search {
   const float* gram;
 };
 
+// A tape has a row for each of a network's: for each Linear in turn, its input and then the gradient at its output.
+struct MappingArgs {
+  int64_t rows, dim;
+  const float *z, *goal;  // [rows, dim]
+  const float* target;    // [rows, the classifier's outputs], or null without a classifier
+  Graph mapping, classifier, discriminator;
+  double style_weight, cosine_weight, adversarial_weight, own_weight;
+  float *mapping_tape, *discriminator_tape;  // the second has two rows for each: at x, and at the goal
+  float* loss;                               // [rows]
+};
+
 struct GramArgs {
   int64_t rows, depth;  // depth is padded
   Strided matrix;       // [rows, depth], with whole rows
@@ -193,6 +204,7 @@ struct Kernels {
   void (*fgim)(const FgimArgs&, int threads);
   void (*fgim_dense)(const DenseArgs&, int threads);
   void (*gram)(const GramArgs&, int threads);
+  void (*mapping_loss)(const MappingArgs&, int threads);
   void (*lstm_read)(const ReadArgs&, int threads);
   void (*greedy_decode)(const GreedyArgs&, int threads);
   void (*beam_search)(const BeamArgs&, int threads);

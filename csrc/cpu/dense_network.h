@@ -56,6 +56,7 @@ class DenseNetwork {
     }
   }
 
+  Matrix outputs() const { return values_[graph_.count]; }
   const float* output(int slot) const { return values_[graph_.count][slot]; }
   float* upstream(int slot) const { return gradients_[graph_.count][slot]; }
   const float* input_gradient(int slot) const { return gradients_[0][slot]; }
@@ -79,21 +80,46 @@ class DenseNetwork {
     }
   }
 
-  // From each slot's upstream() to its input_gradient().
-  void backward(const Slots& slots) {
+  enum class Reach { kInput, kWeights };
+
+  // From each slot's upstream() to its input_gradient(), or only as far as the weights' gradients need.
+  void backward(const Slots& slots, Reach reach = Reach::kInput) {
     for (int value = mends_ ? 1 : 0; value < graph_.count; ++value) {
       for (const int slot : slots) clear(gradients_[value][slot], padded(width(value)));
     }
     for (int l = graph_.count - 1; l >= 0 && slots.count > 0; --l) {
       if (graph_.layers[l].kind == LayerKind::kLinear) {
-        backward_linear(l, slots);
+        if (reach == Reach::kInput || graph_.layers[l].source > 0) backward_linear(l, slots);
       } else {
         for (const int slot : slots) backward_row(l, slot);
       }
     }
   }
 
+  // Writes a slot's row of a tape (see MappingArgs), with its gradients times `scale`.
+  void record(float* tape, int64_t row, int slot, float scale) const {
+    float* to = tape + row * tape_width();
+    for (int l = 0; l < graph_.count; ++l) {
+      const Layer& layer = graph_.layers[l];
+      if (layer.kind != LayerKind::kLinear) continue;
+      copy<float>(to, values_[layer.source][slot], width(layer.source));
+      to += width(layer.source);
+      const float* gradient = gradients_[l + 1][slot];
+      for_spans(layer.width, [=](Span span) { span.put(to, scale * span.get(gradient)); });
+      to += layer.width;
+    }
+  }
+
  private:
+  int64_t tape_width() const {
+    int64_t total = 0;
+    for (int l = 0; l < graph_.count; ++l) {
+      const Layer& layer = graph_.layers[l];
+      if (layer.kind == LayerKind::kLinear) total += width(layer.source) + layer.width;
+    }
+    return total;
+  }
+
   int64_t width(int value) const { return value == 0 ? dim_ : graph_.layers[value - 1].width; }
 
   Weight weight(const Layer& layer) const {

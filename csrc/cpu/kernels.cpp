@@ -6,6 +6,7 @@
 #include "gram.h"
 #include "greedy_decode.h"
 #include "lstm_read.h"
+#include "mapping_loss.h"
 #include "offset_layer.h"
 #include "strided_product.h"
 
@@ -26,6 +27,7 @@ constinit const Kernels kernels = {
     .fgim = fgim,
     .fgim_dense = fgim_dense,
     .gram = gram,
+    .mapping_loss = mapping_loss,
     .lstm_read = lstm_read,
     .greedy_decode = greedy_decode,
     .beam_search = beam_search,

@@ -1,7 +1,7 @@
 """Turns a user's network into typed layers, by running it on stand-ins and noting what it does with them.
 
-That takes a fraction of a millisecond, so it is done for every search and can never be out of date. Unlike torch.fx, it patches
-nothing global, so other threads may go on using their modules.
+That takes a fraction of a millisecond, so it is done for every search and can never be out of date. Unlike torch.fx,
+it patches nothing global, so other threads may go on using their modules.
 """
 
 import math

@@ -25,8 +25,8 @@ def search(
     native.call(
         "fgim_dense",
         **search_arguments(problem, margin, found),
-        classifier=[_lay_out(layer) for layer in classifier],
-        discriminator=[_lay_out(layer) for layer in discriminator],
+        classifier=[lay_out(layer) for layer in classifier],
+        discriminator=[lay_out(layer) for layer in discriminator],
         goal=problem.goal.kind,
         region=region,
         gram=gram,
@@ -67,7 +67,7 @@ def _plain(value: object) -> object:
     return native.plain(value) if isinstance(value, Tensor) else value
 
 
-def _lay_out(layer: Layer) -> native.Arguments:
+def lay_out(layer: Layer) -> native.Arguments:
     """As csrc/kernels.h's Layer."""
     fields = layer._asdict()
     fields["kind"] = type(layer).__name__

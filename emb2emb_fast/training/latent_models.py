@@ -1,18 +1,17 @@
 """Train what works on z: the classifier, the mean offsets, and the mappings with their discriminator."""
 
-from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from emb2emb_fast.latent.mappings import OffsetNet
-from emb2emb_fast.ops.cosine_loss import cosine_loss
 from emb2emb_fast.rewriting.pair_model import PairModel
 from emb2emb_fast.rewriting.style_model import StyleModel
 from emb2emb_fast.training.checkpoints import Position
 from emb2emb_fast.training.embeddings import Embeddings
 from emb2emb_fast.training.loop import Run
+from emb2emb_fast.training.mapping_loss import MappingLoss, StyleTerm
 from emb2emb_fast.training.recipes import Recipe
 from emb2emb_fast.training.text_models import Balance
 
@@ -73,17 +72,7 @@ def start_as_identity(mapping: nn.Module) -> None:
             nn.init.zeros_(parameter)
 
 
-def adversarial_loss(discriminator: nn.Module, real: Tensor, moved: Tensor, weight: float) -> Tensor:
-    """The mapping's and the discriminator's terms. Each reaches only its own weights, so one step serves both."""
-    judged_real, judged_fake = discriminator(torch.cat([real, moved.detach()])).chunk(2)
-    own = (F.softplus(-judged_real) + F.softplus(judged_fake)).mean() / 2
-    if not weight:
-        return own
-    frozen = {name: parameter.detach() for name, parameter in discriminator.named_parameters()}
-    return own + weight * F.softplus(-torch.func.functional_call(discriminator, frozen, (moved,))).mean()
-
-
-def style_mapping_loss(model: StyleModel, recipe: Recipe) -> Callable[[Tensor], Tensor]:
+def style_mapping_loss(model: StyleModel, recipe: Recipe) -> MappingLoss:
     """Mai et al.'s unsupervised loss on vectors [S, B, d], where each style's mapping gets its own B.
 
     The classifier is asked to see every other aspect as it did before the move.
@@ -93,17 +82,11 @@ def style_mapping_loss(model: StyleModel, recipe: Recipe) -> Callable[[Tensor], 
     aimed = (aspect_of[:, None] == aspect_of[outputs])[:, None].to(model.device)
     wanted = (torch.arange(len(aspect_of))[:, None] == outputs)[:, None].float().to(model.device)
 
-    def loss(z: Tensor) -> Tensor:
-        moved = torch.stack([mapping(own) for mapping, own in zip(model.mappings, z, strict=True)])
-        logits = model.classifier(moved)
-        targets = wanted.where(aimed, model.classifier(z).sigmoid()) if len(aspects.all) > 1 else wanted
-        style = F.binary_cross_entropy_with_logits(logits, targets.expand_as(logits)) * len(aspects.all)
-        task = recipe.style_weight * style + (1 - recipe.style_weight) * cosine_loss(moved, z)
-        return task + adversarial_loss(
-            model.discriminator, z.flatten(0, 1), moved.flatten(0, 1), recipe.adversarial_weight
-        )
+    def targets(z: Tensor) -> Tensor:
+        return wanted.where(aimed, model.classifier(z).sigmoid()) if len(aspects.all) > 1 else wanted
 
-    return loss
+    style = StyleTerm(model.classifier, targets, len(aspects.all), recipe.style_weight)
+    return MappingLoss(list(model.mappings), model.discriminator, recipe.adversarial_weight, style)
 
 
 def train_style_mappings(
@@ -125,16 +108,9 @@ def train_style_mappings(
     )
 
 
-def pair_mapping_loss(model: PairModel, recipe: Recipe) -> Callable[[Tensor, Tensor], Tensor]:
+def pair_mapping_loss(model: PairModel, recipe: Recipe) -> MappingLoss:
     """Mai et al.'s supervised loss: the cosine distance to the target's vector, and the adversarial term."""
-
-    def loss(source: Tensor, target: Tensor) -> Tensor:
-        moved = model.mapping(source)
-        return cosine_loss(moved, target) + adversarial_loss(
-            model.discriminator, target, moved, recipe.adversarial_weight
-        )
-
-    return loss
+    return MappingLoss([model.mapping], model.discriminator, recipe.adversarial_weight)
 
 
 def train_pair_mapping(run: Run, model: PairModel, z: Embeddings, recipe: Recipe, epochs: float = 10) -> Position:

@@ -14,6 +14,7 @@ from tqdm import tqdm
 from emb2emb_fast.ops import backends
 from emb2emb_fast.ranks import Ranks
 from emb2emb_fast.training.checkpoints import Position, read_checkpoint, restore, write_checkpoint
+from emb2emb_fast.training.mapping_loss import FusedMappingStep, MappingLoss
 from emb2emb_fast.training.steps import GraphedStep, Step
 
 _WARM_UP, _DECAY = 0.03, 0.6
@@ -27,6 +28,15 @@ _Item = TypeVar("_Item")
 def learning_rate_factor(progress: float) -> float:
     """Warm up, hold, then fall linearly to zero as `progress` goes from 0 to 1."""
     return max(min(0.05 + progress / _WARM_UP, 1.0, (1 - progress) / _DECAY), 0.0)
+
+
+def fastest_step(loss: Callable[..., Tensor], rates: Mapping[nn.Module, float], device: torch.device) -> Step:
+    """For one process, and inputs that keep their shapes."""
+    if backends.is_on("a training step", device):
+        return GraphedStep(loss, rates)
+    if isinstance(loss, MappingLoss) and FusedMappingStep.serves(loss):
+        return FusedMappingStep(loss, rates)
+    return Step(loss, rates)
 
 
 class Run:
@@ -87,8 +97,7 @@ class Run:
         """
         module = nn.ModuleList(rates)
         device = next(module.parameters()).device
-        graphed = gather and self.ranks.count == 1 and backends.is_on("a training step", device)
-        step = GraphedStep(loss, rates) if graphed else Step(loss, rates)
+        step = fastest_step(loss, rates, device) if gather and self.ranks.count == 1 else Step(loss, rates)
         position = self._resume(name, module, step)
         if not position.finished:
             if self.ranks.count > 1:

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+MAX_GRADIENT_NORM = 1.0
 _WARM_UP_STEPS = 3  # they compile the kernels and make the optimizer's state, which capture cannot
 
 
@@ -47,7 +48,7 @@ class Step:
         loss = self._loss(*inputs)
         loss.backward()
         for group in self.optimizer.param_groups:
-            nn.utils.clip_grad_norm_(group["params"], 1.0)
+            nn.utils.clip_grad_norm_(group["params"], MAX_GRADIENT_NORM)
         self.optimizer.step()
         return loss.detach()
 
