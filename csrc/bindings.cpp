@@ -195,6 +195,56 @@ MappingArgs read_mapping(Fields& f) {
   };
 }
 
+Moments read_moments(Fields& f) {
+  return {
+      .value = f["value"],
+      .mean = f["mean"],
+      .square = f["square"],
+  };
+}
+
+TapedLinear read_taped_linear(Fields& f) {
+  return {
+      .inputs = f["inputs"],
+      .outputs = f["outputs"],
+      .weight = f["weight"].record(read_moments),
+      .bias = f["bias"].record(read_moments),
+  };
+}
+
+Tape read_tape(Fields& f) {
+  Tape tape{.numbers = f["numbers"], .rows = f["rows"], .stride = f["stride"], .count = 0, .linears = {}};
+  for (const Field& linear : f["linears"].items(kMaxLayers))
+    tape.linears[tape.count++] = linear.record(read_taped_linear);
+  return tape;
+}
+
+GradientNormArgs read_gradient_norm(Fields& f) {
+  return {
+      .tape = f["tape"].record(read_tape),
+      .squares = f["squares"],
+  };
+}
+
+AdamSettings read_adam_settings(Fields& f) {
+  return {
+      .scale = f["scale"],
+      .beta1 = f["beta1"],
+      .beta2 = f["beta2"],
+      .step_size = f["step_size"],
+      .correction = f["correction"],
+      .epsilon = f["epsilon"],
+      .decay = f["decay"],
+  };
+}
+
+AdamArgs read_adam(Fields& f) {
+  return {
+      .tape = f["tape"].record(read_tape),
+      .settings = f["settings"].record(read_adam_settings),
+  };
+}
+
 GramArgs read_gram(Fields& f) {
   return {
       .rows = f["rows"],
@@ -312,6 +362,8 @@ PYBIND11_MODULE(_C, module) {
       .def("fgim_dense", method(&Kernels::fgim_dense, read_dense))
       .def("gram", method(&Kernels::gram, read_gram))
       .def("mapping_loss", method(&Kernels::mapping_loss, read_mapping))
+      .def("gradient_norm", method(&Kernels::gradient_norm, read_gradient_norm))
+      .def("adamw", method(&Kernels::adamw, read_adam))
       .def("lstm_read", method(&Kernels::lstm_read, read_reading))
       .def("greedy_decode", method(&Kernels::greedy_decode, read_greedy))
       .def("beam_search", method(&Kernels::beam_search, read_beam));

@@ -126,7 +126,39 @@ struct DenseArgs : Search {
   const float* gram;
 };
 
-// A tape has a row for each of a network's: for each Linear in turn, its input and then the gradient at its output.
+struct Moments {
+  float *value, *mean, *square;
+};
+
+struct TapedLinear {
+  int64_t inputs, outputs;
+  Moments weight, bias;  // [outputs, inputs] and [outputs]
+};
+
+// It is spaced, with a row for each that a network has read. For each Linear in turn,
+// that holds its input and then the gradient at its output, both padded.
+struct Tape {
+  const float* numbers;
+  int64_t rows, stride;
+  int count;
+  TapedLinear linears[kMaxLayers];
+};
+
+struct GradientNormArgs {
+  Tape tape;
+  double* squares;  // [rows]; their sum is the squared norm of all the gradients
+};
+
+struct AdamSettings {
+  float scale;  // of the gradient
+  float beta1, beta2, step_size, correction, epsilon, decay;
+};
+
+struct AdamArgs {
+  Tape tape;
+  AdamSettings settings;
+};
+
 struct MappingArgs {
   int64_t rows, dim;
   const float *z, *goal;  // [rows, dim]
@@ -205,6 +237,8 @@ struct Kernels {
   void (*fgim_dense)(const DenseArgs&, int threads);
   void (*gram)(const GramArgs&, int threads);
   void (*mapping_loss)(const MappingArgs&, int threads);
+  void (*gradient_norm)(const GradientNormArgs&, int threads);
+  void (*adamw)(const AdamArgs&, int threads);
   void (*lstm_read)(const ReadArgs&, int threads);
   void (*greedy_decode)(const GreedyArgs&, int threads);
   void (*beam_search)(const BeamArgs&, int threads);

@@ -96,26 +96,26 @@ class DenseNetwork {
     }
   }
 
-  // Writes a slot's row of a tape (see MappingArgs), with its gradients times `scale`.
+  // Writes a slot's row of a tape (see Tape), with its gradients times `scale`.
   void record(float* tape, int64_t row, int slot, float scale) const {
     float* to = tape + row * tape_width();
     for (int l = 0; l < graph_.count; ++l) {
       const Layer& layer = graph_.layers[l];
       if (layer.kind != LayerKind::kLinear) continue;
-      copy<float>(to, values_[layer.source][slot], width(layer.source));
-      to += width(layer.source);
+      copy_padded(to, values_[layer.source][slot], width(layer.source));
+      to += padded(width(layer.source));
       const float* gradient = gradients_[l + 1][slot];
-      for_spans(layer.width, [=](Span span) { span.put(to, scale * span.get(gradient)); });
-      to += layer.width;
+      assign(to, padded(layer.width), [=](int64_t at) { return scale * load(gradient + at); });
+      to += padded(layer.width);
     }
   }
 
  private:
   int64_t tape_width() const {
-    int64_t total = 0;
+    int64_t total = kRowPadding;
     for (int l = 0; l < graph_.count; ++l) {
       const Layer& layer = graph_.layers[l];
-      if (layer.kind == LayerKind::kLinear) total += width(layer.source) + layer.width;
+      if (layer.kind == LayerKind::kLinear) total += padded(width(layer.source)) + padded(layer.width);
     }
     return total;
   }

@@ -1,4 +1,5 @@
 // Compiled once for each instruction set, with EMB2EMB_ISA naming its namespace.
+#include "adamw.h"
 #include "beam_search.h"
 #include "cosine_loss.h"
 #include "fgim.h"
@@ -28,6 +29,8 @@ constinit const Kernels kernels = {
     .fgim_dense = fgim_dense,
     .gram = gram,
     .mapping_loss = mapping_loss,
+    .gradient_norm = gradient_norm,
+    .adamw = adamw,
     .lstm_read = lstm_read,
     .greedy_decode = greedy_decode,
     .beam_search = beam_search,

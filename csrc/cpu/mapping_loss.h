@@ -2,7 +2,7 @@
 //   x      the mapping's output for z
 //   loss   style BCE(classifier(x)) + cosine (1 - cos(x, goal)) + adversarial softplus(-D(x))
 //          + own (softplus(D(x)) + softplus(-D(goal))), where the last term alone reaches the discriminator D
-// Each Linear's inputs and deltas are written to a tape, from which one product gives its weight's gradient.
+// Each Linear's inputs and deltas are written to a tape, from which adamw.h updates its weight.
 #pragma once
 
 #include "cosine_loss.h"

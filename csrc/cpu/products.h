@@ -12,11 +12,11 @@ EMB2EMB_INLINE void for_row_groups(int64_t count, Body body, int64_t first = 0) 
   if constexpr (R > 1) for_row_groups<R - 1>(count, body, first);
 }
 
-// sums[r] += rows[r] . panel, for one packed panel [depth, kPanel].
+// sums[r] += rows[r] . panel, for one panel [depth, kPanel].
 template <int R>
 EMB2EMB_INLINE void add_panel(Vec (&sums)[R][kPanelVectors], const float* const (&rows)[R], const float* panel,
-                              int64_t depth) {
-  for (int64_t k = 0; k < depth; ++k, panel += kPanel) {
+                              int64_t depth, int64_t stride = kPanel) {
+  for (int64_t k = 0; k < depth; ++k, panel += stride) {
     EMB2EMB_UNROLL
     for (int v = 0; v < kPanelVectors; ++v) {
       const Vec weights = load(panel + v * kLanes);

@@ -133,6 +133,16 @@ EMB2EMB_INLINE Quad sums_of(const Vec (&v)[4]) {
 EMB2EMB_INLINE float largest(Vec v) {
   return reduce(v, [](auto a, auto b) { return greater(a, b); });
 }
+EMB2EMB_INLINE Vec square_root(Vec v) {
+#if defined(__AVX512F__)
+  return _mm512_maskz_sqrt_ps(0xffff, v);
+#elif defined(__AVX2__)
+  return _mm256_sqrt_ps(v);
+#else
+  for (int lane = 0; lane < kLanes; ++lane) v[lane] = __builtin_sqrtf(v[lane]);
+  return v;
+#endif
+}
 EMB2EMB_INLINE Vec magnitude(Vec v) { return (Vec)((Bits)v & 0x7fffffffu); }
 
 #if defined(__AVX512F__)

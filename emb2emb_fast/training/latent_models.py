@@ -1,6 +1,5 @@
 """Train what works on z: the classifier, the mean offsets, and the mappings with their discriminator."""
 
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F

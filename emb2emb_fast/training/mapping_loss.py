@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 from emb2emb_fast.latent import tracing
 from emb2emb_fast.latent.mappings import OffsetNet
-from emb2emb_fast.ops import backends
+from emb2emb_fast.ops import adamw, backends
 from emb2emb_fast.ops.cosine_loss import cosine_loss
 from emb2emb_fast.ops.layers import MAX_LAYERS, Activation, Add, Layer, Linear
 from emb2emb_fast.ops.mapping_loss import LossWeights, mapping_loss
@@ -62,7 +62,7 @@ class MappingLoss:
 
 
 class FusedMappingStep(Step):
-    """The same step without autograd: one kernel for each mapping, and the gradients in one block for each part."""
+    """The same step without autograd: one kernel for the losses, and one for the update."""
 
     @staticmethod
     def serves(loss: MappingLoss) -> bool:
@@ -83,11 +83,9 @@ class FusedMappingStep(Step):
         with torch.no_grad():
             self._discriminator = tracing.trace(loss.discriminator, like, ()).graph.layers
             self._classifier = () if loss.style is None else tracing.trace(loss.style.classifier, like, ()).graph.layers
-        self._gradients: list[Tensor] = []
 
     @torch.no_grad()
     def _descend(self, inputs: Sequence[Tensor]) -> Tensor:
-        self._gradients = self._gradients or [_gradient_block(group["params"]) for group in self.optimizer.param_groups]
         z, goal = self._terms.by_mapping(*inputs)
         share, style = 1 / (z.shape[0] * z.shape[1]), self._terms.style
         weights, target = LossWeights(0, share, share * self._terms.adversarial_weight, share / 2), None
@@ -96,11 +94,8 @@ class FusedMappingStep(Step):
             target = style.targets(z).expand(*z.shape[:2], outputs)
             style_weight = share * style.weight * style.aspects / outputs
             weights = weights._replace(style_weight=style_weight, cosine_weight=share * (1 - style.weight))
-        loss = mapping_loss(z, goal, target, self._mappings, self._classifier, self._discriminator, weights)
-        for block in self._gradients:
-            if (norm := float(block.dot(block)) ** 0.5) > MAX_GRADIENT_NORM:
-                block.mul_(MAX_GRADIENT_NORM / norm)
-        self.optimizer.step()
+        loss, tapes = mapping_loss(z, goal, target, self._mappings, self._classifier, self._discriminator, weights)
+        adamw.descend(self.optimizer, tapes, MAX_GRADIENT_NORM)
         return loss
 
 
@@ -116,12 +111,3 @@ def _offset_layers(mapping: nn.Module) -> list[Layer]:
         layers.append(Linear(y + 2, width, outer.weight, outer.bias))
         layers.append(Add(y + 3, width, y))
     return layers
-
-
-def _gradient_block(weights: Sequence[Tensor]) -> Tensor:
-    """Makes each weight's `.grad` a view of one tensor."""
-    sizes = [weight.numel() for weight in weights]
-    block = weights[0].new_zeros(sum(sizes))
-    for weight, gradient in zip(weights, block.split(sizes), strict=True):
-        weight.grad = gradient.view_as(weight)
-    return block

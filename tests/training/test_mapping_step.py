@@ -42,7 +42,8 @@ def test_takes_the_steps_that_autograd_takes(backend, rows, sizes, scale):
         with ef.use_backend("reference"):
             torch.testing.assert_close(got, plain(inputs, 0.5))
         for own, other in zip(ours, theirs, strict=True):
-            assert (own.grad - other.grad).norm() <= 1e-3 * other.grad.norm() + 1e-7
+            for name, want in plain.optimizer.state[other].items():  # the first moment is the clipped gradient
+                assert (fused.optimizer.state[own][name] - want).norm() <= 1e-3 * want.norm() + 1e-10
             assert (own - other).abs().median() < 1e-6
             own.data.copy_(other)  # Adam magnifies the rounding of a gradient near zero
 
