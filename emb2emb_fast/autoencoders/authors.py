@@ -26,6 +26,8 @@ class AuthorsConfig(RecurrentConfig):
 
 
 class AuthorsAutoencoder(AutoencoderModule):
+    config: AuthorsConfig
+
     def __init__(self, config: AuthorsConfig, tokenizer_json: str) -> None:
         super().__init__(config)
         self.tokenizer_json, self._bpe = tokenizer_json, tokenizers.Tokenizer.from_str(tokenizer_json)
@@ -40,8 +42,8 @@ class AuthorsAutoencoder(AutoencoderModule):
         z = self.to_mean(self.network(tokens.to(self.device), torch.tensor([len(row) + 2 for row in rows])))
         return F.normalize(z) if self.config.unit_sphere else z
 
-    def _excess_tokens(self, text: str) -> int:
-        return len(self._bpe.encode(text)) - self.config.max_tokens
+    def _count_tokens(self, text: str) -> tuple[int, int]:
+        return len(self._bpe.encode(text)), self.config.max_tokens
 
     def _decode(self, z: Tensor, beam: int) -> list[str]:
         network, limits = self.network, (self._start, self._end, self.config.max_tokens)

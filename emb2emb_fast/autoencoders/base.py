@@ -52,7 +52,7 @@ class AutoencoderModule(nn.Module):
 
     def __init__(self, config: AutoencoderConfig) -> None:
         super().__init__()
-        self.config: Any = config
+        self.config = config
 
     @property
     def latent_size(self) -> int:
@@ -65,9 +65,9 @@ class AutoencoderModule(nn.Module):
     def encode(self, texts: Sequence[str]) -> Tensor:
         """One vector [B, d] for each text, without gradients."""
         for number, text in enumerate(texts := check_texts(texts)):
-            if (excess := self._excess_tokens(text)) > 0:
-                most = self.config.max_tokens
-                raise InputError(f"text {number} has {most + excess:,} tokens, but one vector holds at most {most}")
+            count, most = self._count_tokens(text)
+            if count > most:
+                raise InputError(f"text {number} has {count:,} tokens, but one vector holds at most {most}")
         return self.encode_leniently(texts)
 
     @torch.no_grad()
@@ -93,5 +93,6 @@ class AutoencoderModule(nn.Module):
     def _decode(self, z: Tensor, beam: int) -> list[str]:
         raise NotImplementedError
 
-    def _excess_tokens(self, text: str) -> int:
-        return 0
+    def _count_tokens(self, text: str) -> tuple[int, int]:
+        """How many the text has, and how many one vector holds."""
+        return 0, 0

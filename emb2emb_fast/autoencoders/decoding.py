@@ -1,14 +1,17 @@
 """Greedy decoding and beam search in PyTorch, for any decoder that can take one step at a time."""
 
-from typing import Protocol
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from emb2emb_fast.ops import gpu
 from emb2emb_fast.ops.portable.greedy_decode import STEPS
+from emb2emb_fast.ops.reference.search import State, search, select
 
-State = tuple[Tensor, ...]  # each tensor has a row for each sequence
+_NEVER = -1e4  # a logit that no token recovers from
 
 
 class Stepper(Protocol):
@@ -21,31 +24,65 @@ class Stepper(Protocol):
         """Its weight [V, E] and bias [V]."""
 
 
-def select(state: State, rows: Tensor) -> State:
-    return tuple(part[rows] for part in state)
+def look_every(near: Tensor) -> int:
+    """The steps between looks for finished rows. A look waits for a GPU, so there they step along a while."""
+    return 1 if near.is_cpu else STEPS
 
 
-def decode(decoder: Stepper, z: Tensor, start: int, end: int, max_tokens: int, beam: int) -> tuple[Tensor, Tensor]:
+def without(bias: Tensor, banned: Sequence[int]) -> Tensor:
+    """An output layer's bias, under which the `banned` tokens are never written."""
+    return bias.index_fill(0, gpu.constant(tuple(banned), torch.int64, bias), _NEVER) if banned else bias
+
+
+def decode(
+    decoder: Stepper, z: Tensor, start: int, end: int, max_tokens: int, beam: int, banned: Sequence[int] = ()
+) -> tuple[Tensor, Tensor]:
     """Each row's tokens [B, max_tokens] before `end`, and how many there are."""
-    tokens = torch.zeros(len(z), max_tokens, dtype=torch.int64, device=z.device)
-    lengths = torch.zeros_like(tokens[:, 0])
     if not len(z):
-        return tokens, lengths
-    period = 1 if z.is_cpu else STEPS  # dropping the finished rows waits for a GPU, so there they step along a while
+        return z.new_zeros(0, max_tokens, dtype=torch.int64), z.new_zeros(0, dtype=torch.int64)
+    weight, bias = decoder.output_layer()
+    space = _FreeText(decoder, weight, without(bias, banned), end)
+    previous = torch.full((len(z),), start, device=z.device)
     if beam == 1:
-        _greedy(decoder, z, start, end, tokens, lengths, period)
-    else:
-        _beam_search(decoder, z, start, end, tokens, lengths, period, beam)
-    return tokens, lengths
+        return _greedy(space, previous, decoder.begin(z), max_tokens)
+    found = search(space, (previous, *decoder.begin(z)), max_tokens, beam, period=look_every(z))
+    return found.tokens[:, 0], found.lengths[:, 0]
 
 
-def _greedy(decoder: Stepper, z: Tensor, start: int, end: int, tokens: Tensor, lengths: Tensor, period: int) -> None:
-    rows, state = torch.arange(len(z), device=z.device), decoder.begin(z)
-    previous, going = torch.full_like(rows, start), torch.ones_like(rows, dtype=torch.bool)
-    for position in range(tokens.shape[1]):
-        features, state = decoder.step(state, previous)
-        peak, previous = F.linear(features, *decoder.output_layer()).max(1)
-        going = going & (previous != end) & peak.isfinite()
+class _FreeText(NamedTuple):
+    """Any token may follow. A hypothesis holds its last token, and then the decoder's state."""
+
+    decoder: Stepper
+    weight: Tensor
+    bias: Tensor
+    end: int
+
+    def step(self, state: State, previous: Tensor) -> tuple[Tensor, State]:
+        features, state = self.decoder.step(state, previous)
+        return F.linear(features, self.weight, self.bias), state
+
+    def expand(self, state: State, scores: Tensor) -> tuple[Tensor, Tensor, State]:
+        logits, state = self.step(state[1:], state[0])
+        extended = logits.float().log_softmax(1) + scores[:, None]
+        extended = extended.nan_to_num(-torch.inf, neginf=-torch.inf)
+        closed = extended[:, self.end].clone()
+        extended[:, self.end].fill_(-torch.inf)
+        return closed, extended, state
+
+    def advance(self, state: State, actions: Tensor) -> tuple[Tensor, State]:
+        return actions, (actions, *state)
+
+
+def _greedy(space: _FreeText, previous: Tensor, state: State, max_tokens: int) -> tuple[Tensor, Tensor]:
+    tokens = previous.new_zeros(len(previous), max_tokens)
+    lengths = torch.zeros_like(previous)
+    rows = torch.arange(len(previous), device=previous.device)
+    going = torch.ones_like(rows, dtype=torch.bool)
+    period = look_every(previous)
+    for position in range(max_tokens):
+        logits, state = space.step(state, previous)
+        peak, previous = logits.max(1)
+        going = going & (previous != space.end) & peak.isfinite()
         tokens[rows, position] = previous * going
         lengths.index_add_(0, rows, going.long())
 
@@ -53,35 +90,4 @@ def _greedy(decoder: Stepper, z: Tensor, start: int, end: int, tokens: Tensor, l
             if not len(left):
                 break
             rows, previous, going, state = rows[left], previous[left], going[left], select(state, left)
-
-
-def _beam_search(
-    decoder: Stepper, z: Tensor, start: int, end: int, tokens: Tensor, lengths: Tensor, period: int, beam: int
-) -> None:
-    rows, state = torch.arange(len(z), device=z.device), decoder.begin(z)
-    previous, written = torch.full_like(rows, start), tokens[:, None].clone()
-    scores, best = torch.zeros(len(z), 1, device=z.device), torch.full((len(z),), -torch.inf, device=z.device)
-    for length in range(tokens.shape[1] + 1):
-        features, state = decoder.step(state, previous)
-        extended = F.linear(features, *decoder.output_layer()).float().log_softmax(1).unflatten(0, scores.shape)
-        extended = (extended + scores[..., None]).nan_to_num(-torch.inf, neginf=-torch.inf)
-        closed, which = extended[..., end].max(1)
-        going, better = torch.arange(len(rows), device=z.device)[:, None], closed > best[rows]
-        best[rows] = closed.where(better, best[rows])
-        tokens[rows] = written[going[:, 0], which].where(better[:, None], tokens[rows])
-        lengths[rows] = lengths[rows].masked_fill(better, length)
-        if length == tokens.shape[1]:
-            break
-
-        extended[..., end].fill_(-torch.inf)
-        width, vocabulary = extended.shape[1:]
-        scores, picks = extended.flatten(1).topk(min(beam, width * vocabulary))
-        if (length + 1) % period == 0:
-            going = (scores[:, 0] > best[rows]).nonzero()  # a score only falls
-            if not len(going):
-                break
-            rows, scores, picks = rows[going[:, 0]], scores[going[:, 0]], picks[going[:, 0]]
-        state = select(state, (going * width + picks // vocabulary).flatten())
-        written = written[going, picks // vocabulary]
-        written[:, :, length] = picks % vocabulary
-        previous = written[:, :, length].flatten()
+    return tokens, lengths

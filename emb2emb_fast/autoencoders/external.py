@@ -28,6 +28,7 @@ class ExternalConfig(AutoencoderConfig):
 
 
 class ExternalAutoencoder(AutoencoderModule):
+    config: ExternalConfig
     signature: Tensor  # the probes' vectors
 
     def __init__(self, config: ExternalConfig) -> None:

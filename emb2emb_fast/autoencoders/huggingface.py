@@ -51,6 +51,7 @@ class HuggingFaceAutoencoder(AutoencoderModule):
     """z pools the encoder's outputs, each gated by its position, so that word order survives the sum."""
 
     batch_size = 64
+    config: HuggingFaceConfig
 
     def __init__(self, config: HuggingFaceConfig, tokenizer_json: str, network: Any = None) -> None:
         super().__init__(config)
@@ -107,8 +108,8 @@ class HuggingFaceAutoencoder(AutoencoderModule):
     def _encode(self, texts: list[str]) -> Tensor:
         return self(self._tokens(texts))
 
-    def _excess_tokens(self, text: str) -> int:
-        return len(self._tokenizer.encode(text)) - self.config.max_tokens
+    def _count_tokens(self, text: str) -> tuple[int, int]:
+        return len(self._tokenizer.encode(text)), self.config.max_tokens
 
     def _decode(self, z: Tensor, beam: int) -> list[str]:
         found = self.network.generate(

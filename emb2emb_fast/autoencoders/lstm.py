@@ -1,15 +1,14 @@
 """The denoising BiLSTM autoencoder, in the paper's form and in one that learns faster."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from emb2emb_fast.autoencoders.base import AutoencoderConfig
-from emb2emb_fast.autoencoders.decoding import State
-from emb2emb_fast.autoencoders.tokens import TokenAutoencoder
+from emb2emb_fast.autoencoders.decoding import without
+from emb2emb_fast.autoencoders.tokens import TokenAutoencoder, TokenConfig
 from emb2emb_fast.ops.beam_search import beam_search
 from emb2emb_fast.ops.greedy_decode import greedy_decode
 from emb2emb_fast.ops.lstm_read import lstm_pool
@@ -17,11 +16,12 @@ from emb2emb_fast.ops.portable import lstm as portable
 from emb2emb_fast.ops.reference import lstm as reference
 from emb2emb_fast.ops.reference.beam_search import Blanks
 from emb2emb_fast.ops.reference.lstm import DecoderState, DecoderWeights, LSTMWeights
+from emb2emb_fast.ops.reference.search import State
 from emb2emb_fast.text.tokenizer import END, PAD, START, UNKNOWN, Tokenizer
 
 
 @dataclass(frozen=True)
-class LSTMConfig(AutoencoderConfig):
+class LSTMConfig(TokenConfig):
     """Sizes of an LSTM autoencoder.
 
     With `feed_latent`, z joins both directions' states summed over time, is layer-normalised, and
@@ -52,6 +52,7 @@ class LSTMAutoencoder(TokenAutoencoder):
     """One layer, which encodes and decodes on the fused kernels."""
 
     batch_size = 4096
+    config: LSTMConfig
     latent_mean: Tensor
     latent_scale: Tensor
 
@@ -84,8 +85,9 @@ class LSTMAutoencoder(TokenAutoencoder):
         )
 
     @torch.no_grad()
-    def decode_tokens(self, z: Tensor, beam: int = 1) -> tuple[Tensor, Tensor]:
+    def decode_tokens(self, z: Tensor, beam: int = 1, banned: Sequence[int] = ()) -> tuple[Tensor, Tensor]:
         weights, state = self.decoder_weights(), self.first_state(z.to(self.output_bias))
+        weights = weights._replace(bias=without(weights.bias, banned))
         if beam == 1:
             return greedy_decode(weights, state, START, END, self.config.max_tokens)
         zeros = torch.zeros(len(z), dtype=torch.int64, device=self.device)

@@ -6,17 +6,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence
 
-from emb2emb_fast.autoencoders.base import AutoencoderConfig
-from emb2emb_fast.autoencoders.decoding import State
-from emb2emb_fast.autoencoders.tokens import TokenAutoencoder
+from emb2emb_fast.autoencoders.tokens import TokenAutoencoder, TokenConfig
 from emb2emb_fast.errors import InputError
+from emb2emb_fast.ops.reference.search import State
 from emb2emb_fast.text.tokenizer import PAD, Tokenizer
 
 CELLS = {"lstm": nn.LSTM, "gru": nn.GRU}
 
 
 @dataclass(frozen=True)
-class RecurrentConfig(AutoencoderConfig):
+class RecurrentConfig(TokenConfig):
     kind = "recurrent"
 
     cell: str

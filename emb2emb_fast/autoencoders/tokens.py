@@ -1,14 +1,20 @@
 """Autoencoders on this library's tokenizer, which its training loop can train from scratch."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from emb2emb_fast.autoencoders import decoding
 from emb2emb_fast.autoencoders.base import AutoencoderConfig, AutoencoderModule
-from emb2emb_fast.autoencoders.decoding import State
+from emb2emb_fast.ops.reference.search import State
 from emb2emb_fast.text.batching import pad, previous_tokens, unpad
 from emb2emb_fast.text.tokenizer import END, START, Tokenizer
+
+
+class TokenConfig(AutoencoderConfig):
+    max_tokens: int
 
 
 class TokenAutoencoder(AutoencoderModule):
@@ -17,7 +23,9 @@ class TokenAutoencoder(AutoencoderModule):
     A subclass gives `forward`, from padded tokens [B, T] to z with gradients, and the methods of a `Stepper`.
     """
 
-    def __init__(self, config: AutoencoderConfig, tokenizer: Tokenizer) -> None:
+    config: TokenConfig
+
+    def __init__(self, config: TokenConfig, tokenizer: Tokenizer) -> None:
         super().__init__(config)
         self.tokenizer = tokenizer
 
@@ -39,8 +47,10 @@ class TokenAutoencoder(AutoencoderModule):
         return self(tokens.to(self.device))
 
     @torch.no_grad()
-    def decode_tokens(self, z: Tensor, beam: int = 1) -> tuple[Tensor, Tensor]:
-        return decoding.decode(self, z.to(self.output_layer()[1]), START, END, self.config.max_tokens, beam)
+    def decode_tokens(self, z: Tensor, beam: int = 1, banned: Sequence[int] = ()) -> tuple[Tensor, Tensor]:
+        """Each vector's tokens [B, max_tokens], none of them `banned`, and how many there are."""
+        z = z.to(self.output_layer()[1])
+        return decoding.decode(self, z, START, END, self.config.max_tokens, beam, banned)
 
     def features(self, z: Tensor, tokens: Tensor, teacher_forcing: float = 1.0) -> Tensor:
         """What the output layer sees [B, T, E] as it predicts each of `tokens`.
@@ -62,8 +72,8 @@ class TokenAutoencoder(AutoencoderModule):
     def _encode(self, texts: list[str]) -> Tensor:
         return self.encode_tokens(pad([self.tokenizer.encode(text) for text in texts]))
 
-    def _excess_tokens(self, text: str) -> int:
-        return len(self.tokenizer.encode(text)) - self.config.max_tokens
+    def _count_tokens(self, text: str) -> tuple[int, int]:
+        return len(self.tokenizer.encode(text)), self.config.max_tokens
 
     def _decode(self, z: Tensor, beam: int) -> list[str]:
         return [self.tokenizer.decode(row) for row in unpad(*self.decode_tokens(z, beam))]

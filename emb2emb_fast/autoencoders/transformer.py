@@ -6,15 +6,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from emb2emb_fast.autoencoders.base import AutoencoderConfig
-from emb2emb_fast.autoencoders.decoding import State
-from emb2emb_fast.autoencoders.tokens import TokenAutoencoder
+from emb2emb_fast.autoencoders.tokens import TokenAutoencoder, TokenConfig
 from emb2emb_fast.errors import InputError
+from emb2emb_fast.ops.reference.search import State
 from emb2emb_fast.text.tokenizer import PAD, Tokenizer
 
 
 @dataclass(frozen=True)
-class TransformerConfig(AutoencoderConfig):
+class TransformerConfig(TokenConfig):
     kind = "transformer"
 
     width: int
@@ -68,6 +67,8 @@ class TransformerAutoencoder(TokenAutoencoder):
     is one linear map of z for each layer. It reads z through a layer norm, since a sum of sigmoids is
     mostly a measure of the text's length.
     """
+
+    config: TransformerConfig
 
     def __init__(self, config: TransformerConfig, tokenizer: Tokenizer) -> None:
         super().__init__(config, tokenizer)

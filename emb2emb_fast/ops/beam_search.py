@@ -13,8 +13,9 @@ from emb2emb_fast.ops.catalogue import FLOOR
 from emb2emb_fast.ops.checks import check_count, check_ids, check_shape
 from emb2emb_fast.ops.portable import beam_search as portable
 from emb2emb_fast.ops.reference import beam_search as reference
-from emb2emb_fast.ops.reference.beam_search import Blanks, Hypotheses
+from emb2emb_fast.ops.reference.beam_search import Blanks
 from emb2emb_fast.ops.reference.lstm import DecoderState, DecoderWeights
+from emb2emb_fast.ops.reference.search import Hypotheses
 from emb2emb_fast.ops.registration import register
 
 MAX_BEAM = 256

@@ -1,10 +1,31 @@
 """Checks on arguments. Each message names the argument, what was expected and what came."""
 
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 from torch import Tensor
 
 from emb2emb_fast.errors import InputError
 from emb2emb_fast.ops.gpu import capturing
+
+
+class _Trust(threading.local):
+    ids = False
+
+
+_trusted = _Trust()
+
+
+@contextmanager
+def trusting_ids() -> Iterator[None]:
+    """For ids that this library's tokenizer made: on a GPU their values go unchecked, which saves a wait for each."""
+    before, _trusted.ids = _trusted.ids, True
+    try:
+        yield
+    finally:
+        _trusted.ids = before
 
 
 def check_floating(name: str, value: object) -> None:
@@ -34,7 +55,7 @@ def check_ids(device: torch.device, **ranges: tuple[Tensor, int]) -> None:
             raise InputError(f"{name} must be int64, got {tensor.dtype}")
         if tensor.device != device:
             raise InputError(f"{name} must be on {device} with the weights, got {tensor.device}")
-        if tensor.numel() and not capturing(tensor):
+        if tensor.numel() and (tensor.is_cpu or not (capturing(tensor) or _trusted.ids)):
             bounds[name] = tensor.aminmax()
     values = torch.stack([bound for pair in bounds.values() for bound in pair]).tolist() if bounds else []
     for name, low, high in zip(bounds, values[::2], values[1::2], strict=True):

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from emb2emb_fast.autoencoders.decoding import select
+from emb2emb_fast.ops.reference.search import select
 from emb2emb_fast.rewriting.model import Model
 from emb2emb_fast.text.tokenizer import END, PAD, START
 

@@ -8,8 +8,9 @@ from torch.nn import functional as F
 
 from emb2emb_fast.ops import gpu, graphs
 from emb2emb_fast.ops.portable.greedy_decode import MOST_GRAPHED_LOGITS, STEPS
-from emb2emb_fast.ops.reference.beam_search import Blanks, Hypotheses, keep_best, read_token, score_endings
+from emb2emb_fast.ops.reference.beam_search import Blanks, read_token, score_endings
 from emb2emb_fast.ops.reference.lstm import DecoderState, DecoderWeights, decoder_logits, decoder_step
+from emb2emb_fast.ops.reference.search import Hypotheses, keep_best
 
 _PREFIX_BUCKET = 32  # so that one graph serves prefixes of many lengths
 

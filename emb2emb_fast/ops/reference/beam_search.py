@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from emb2emb_fast.ops.reference.lstm import DecoderState, DecoderWeights, decoder_logits, decoder_step
+from emb2emb_fast.ops.reference.search import Hypotheses, State, search
 
 
 class Blanks(NamedTuple):
@@ -13,14 +14,6 @@ class Blanks(NamedTuple):
     prefix_lengths: Tensor  # [B]
     closers: Tensor  # [B]
     choices: Tensor  # distinct token ids
-
-
-class Hypotheses(NamedTuple):
-    """Best first. A place that no hypothesis reached scores -inf; tokens past a length mean nothing."""
-
-    tokens: Tensor  # [B, results, max_tokens]
-    lengths: Tensor  # [B, results]
-    scores: Tensor  # [B, results]
 
 
 def beam_search(
@@ -38,32 +31,33 @@ def beam_search(
     A score is the log probability of the written tokens and the closer, under the softmax over the
     choices and the closer. Scores of `floor` or less are dropped.
     """
-    prefixes, prefix_lengths, closers, choices = blanks
-    rows = torch.arange(len(closers), device=closers.device)
-    previous = torch.full_like(closers, start)
-    for position in range(prefixes.shape[1]):
-        state, previous = read_token(weights, state, previous, prefixes[:, position], position < prefix_lengths)
+    previous = torch.full_like(blanks.closers, start)
+    for position, token in enumerate(blanks.prefixes.unbind(1)):
+        state, previous = read_token(weights, state, previous, token, position < blanks.prefix_lengths)
+    rows = torch.arange(len(previous), device=previous.device)
+    space = _InBlanks(weights, state, blanks, floor)
+    return search(space, (previous, rows, state.hidden, state.memory), max_tokens, beam, results, floor)
 
-    scores = state.hidden.new_zeros(len(rows), 1)
-    written = closers.new_zeros(len(rows), 1, max_tokens)
-    best = Hypotheses(
-        written.repeat(1, results, 1), closers.new_zeros(len(rows), results), scores.repeat(1, results) - torch.inf
-    )
-    for length in range(max_tokens + 1):
-        state = decoder_step(weights, state, previous)
-        logits = decoder_logits(weights, state).unflatten(0, scores.shape)
-        closed, extended = score_endings(logits, scores, closers, choices, floor)
-        best = keep_best(best, Hypotheses(written, torch.full_like(written[..., 0], length), closed))
 
-        if length == max_tokens or not (extended > best.scores[:, -1:].clamp(min=floor)).any():
-            break
-        width = scores.shape[1]
-        scores, picks = extended.topk(min(beam, extended.shape[1]))
-        parents, tokens = picks // len(choices), choices[picks % len(choices)]
-        state, previous = state.select((rows[:, None] * width + parents).flatten()), tokens.flatten()
-        written = written[rows[:, None], parents]
-        written[:, :, length] = tokens
-    return best
+class _InBlanks(NamedTuple):
+    """A hypothesis holds its last token, the number of its row, and the LSTM's hidden state and memory."""
+
+    weights: DecoderWeights
+    first: DecoderState  # for its terms, which never change
+    blanks: Blanks
+    floor: float
+
+    def expand(self, state: State, scores: Tensor) -> tuple[Tensor, Tensor, State]:
+        previous, rows, hidden, memory = state
+        after = decoder_step(self.weights, self.first.select(rows)._replace(hidden=hidden, memory=memory), previous)
+        logits = decoder_logits(self.weights, after)
+        closers, choices = self.blanks.closers[rows], self.blanks.choices
+        closed, extended = score_endings(logits[:, None], scores[:, None], closers, choices, self.floor)
+        return closed[:, 0], extended, (rows, after.hidden, after.memory)
+
+    def advance(self, state: State, actions: Tensor) -> tuple[Tensor, State]:
+        tokens = self.blanks.choices[actions]
+        return tokens, (tokens, *state)
 
 
 def read_token(
@@ -87,11 +81,3 @@ def score_endings(
     base = scores - total.where(closer_is_choice, total.logaddexp(closing))
     closed = base + closing
     return closed.masked_fill(~(closed > floor), -torch.inf), (base[..., None] + writing).flatten(1)
-
-
-def keep_best(best: Hypotheses, more: Hypotheses) -> Hypotheses:
-    """The best of both, as many as `best` has. Of two that tie, the earlier stays."""
-    pool = Hypotheses._make(torch.cat(pair, 1) for pair in zip(best, more, strict=True))
-    order = pool.scores.argsort(dim=1, descending=True, stable=True)[:, : best.scores.shape[1]]
-    rows = torch.arange(len(order), device=order.device)[:, None]
-    return Hypotheses._make(part[rows, order] for part in pool)
