@@ -1,5 +1,8 @@
+import dataclasses
 import itertools
+import json
 import random
+from pathlib import Path
 
 import harness
 import pytest
@@ -14,8 +17,9 @@ _NOTES = []
 def pytest_generate_tests(metafunc):
     """`rows` is each batch size of the device's targets."""
     if "rows" in metafunc.fixturenames:
-        on_cpu = getattr(metafunc.module, "CPU_ROWS", [64, 1000])
-        metafunc.parametrize("rows", on_cpu if metafunc.config.getoption("--device") == "cpu" else [64, 1000, 16_000])
+        on_cpu, option = getattr(metafunc.module, "CPU_ROWS", [64, 1000]), metafunc.config.getoption
+        sizes = on_cpu if option("--device") == "cpu" else [64, 1000, 16_000]
+        metafunc.parametrize("rows", [5] if option("--rehearse") else sizes)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -23,13 +27,22 @@ def device(request):
     name = request.config.getoption("--device")
     if name != "cpu":  # a default device slows every call a little, ours and the rivals' alike
         torch.set_default_device(name)
-    with ef.use_backend("gpu"):
-        yield name
+        torch.backends.cudnn.allow_tf32 = False  # or the rivals' LSTMs would be coarser than float32
+    if request.config.getoption("--rehearse"):
+        harness.peaks = lambda: (1e12, 1e12)
+    return name
 
 
 @pytest.fixture
-def race(benchmark):
-    return lambda *arguments, **options: _ROWS.append(harness.race(benchmark, *arguments, **options))
+def race(benchmark, pytestconfig):
+    def run(*arguments, **options):
+        options |= {"turns": 1} if pytestconfig.getoption("--rehearse") else {}
+        _ROWS.append(row := harness.race(benchmark, *arguments, **options))
+        if path := pytestconfig.getoption("--record"):
+            with Path(path).open("a") as file:
+                print(json.dumps(dataclasses.asdict(row)), file=file)
+
+    return run
 
 
 @pytest.fixture

@@ -1,18 +1,25 @@
-"""Launches each GPU kernel once on 1,000 rows of the bundled model, for a profiler to watch."""
+"""Runs each GPU kernel on the self-check's problems, for a sanitizer or a profiler to watch.
+
+python benchmarks/launches.py awkward|typical
+"""
+
+import sys
 
 import torch
 
-import emb2emb_fast as ef
+from emb2emb_fast.ops import backends
+from emb2emb_fast.ops.catalogue import BACKEND_OF, FLOOR, GPU_KERNELS
+from emb2emb_fast.ops.triton import greedy_decode
+from emb2emb_fast.selfcheck.cases import CASES
 
-torch.use_deterministic_algorithms(True, warn_only=True)  # so that no variants are timed
-rewriter = ef.Rewriter.load(device="cuda")
-with ef.use_backend("gpu"):
-    z = rewriter.autoencoder.encode(["The food was cold and the waiter was rude."] * 1000)
-    rewriter.autoencoder.decode(z := z + 0.1 * torch.randn_like(z))
-    ef.FGIM(rewriter.classifier, 0.9999)(z)
-    ef.FGIM(
-        rewriter.classifier, 0.9999, style_weight=0.5, discriminator=rewriter.discriminator, adversarial_weight=0.008
-    )(z)
-    ef.cosine_loss(ef.OffsetNet(z.shape[1]).cuda()(z), z).backward()
-with ef.use_backend("triton"):
-    ef.FGIM(rewriter.classifier, 0.9999)(z)
+greedy_decode.MOST_GRAPHED_ROWS = 0  # memcheck needs torch's memory cache off, and a capture needs it on
+
+for operation, kernels in GPU_KERNELS.items():
+    case = CASES[operation]
+    for kernel in (kernel for kernel in kernels if BACKEND_OF[kernel] != FLOOR and "large" not in operation):
+        with torch.device("cuda"):
+            problems = list(case.awkward(kernel)) if sys.argv[1] == "awkward" else [case.typical(case.sizes[1])]
+        for problem in problems:
+            with backends.forcing(kernel):
+                problem.verify(problem.run())
+            print(f"{operation}, {kernel}: {problem.name}")

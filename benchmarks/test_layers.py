@@ -9,7 +9,7 @@ from torch.nn import functional as F
 import emb2emb_fast as ef
 
 
-def race_gradients(race, group, case, ours, eager, inputs, upstream, **limit):
+def race_gradients(race, group, case, ours, eager, inputs, upstream, in_a_graph=False, **limit):
     def with_gradients(function):
         return lambda: torch.autograd.grad(function(), inputs, upstream)
 
@@ -17,17 +17,11 @@ def race_gradients(race, group, case, ours, eager, inputs, upstream, **limit):
     rivals = {name: with_gradients(rival) for name, rival in rivals.items()}
     for rival in rivals.values():
         torch.testing.assert_close(with_gradients(ours)(), rival(), atol=1e-4, rtol=1e-4)
+    turns = 3 if on_gpu() else 25  # a processor's cores are shared, and its ratios here are near one
     if on_gpu():
         rivals["best PyTorch: graph"] = graphed(rivals["best PyTorch: compiled"])
-        race(f"{group}, ours in a graph too", case, graphed(with_gradients(ours)), rivals, **limit)
-    race(
-        group,
-        case,
-        with_gradients(ours),
-        rivals,
-        turns=25,
-        **limit,
-    )
+    own = graphed(with_gradients(ours)) if in_a_graph else with_gradients(ours)
+    race(group + ", ours in a graph too" * in_a_graph, case, own, rivals, turns=turns, **limit)
 
 
 def test_offset_layer(race):
@@ -53,7 +47,8 @@ def test_cosine_loss(race):
     )
 
 
-def test_offset_layer_with_cosine_loss(race, rows):
+@pytest.mark.parametrize("in_a_graph", [False, True], ids=["eager", "graphed"])
+def test_offset_layer_with_cosine_loss(race, rows, in_a_graph):
     if not on_gpu():
         pytest.skip("on a CPU the two have their own targets")
     net, (y, target) = ef.OffsetNet(512), torch.randn(2, rows, 512)
@@ -61,5 +56,5 @@ def test_offset_layer_with_cosine_loss(race, rows):
     def eager():
         return (1 - F.cosine_similarity(y + net.mapping_out[0](F.selu(net.mapping_in[0](y))), target)).mean()
 
-    problem = lambda: ef.cosine_loss(net(y), target), eager, list(net.parameters()), None
+    problem = lambda: ef.cosine_loss(net(y), target), eager, list(net.parameters()), None, in_a_graph
     race_gradients(race, "OffsetNet with cosine loss", f"batch {rows}", *problem, flops=10 * rows * 512**2)

@@ -1,11 +1,22 @@
+from functools import partial
+
 import torch
 from baselines.decoding import BestPyTorch, Graphed, Published, as_lists
 from harness import on_gpu
 from workloads import repeated
 
+from emb2emb_fast.ops import backends
 from emb2emb_fast.text.batching import pad, unpad
+from emb2emb_fast.text.tokenizer import END
 
 CPU_ROWS = [1, 1000]
+
+
+def our_steps_in_a_graph(autoencoder, z):
+    """The library's own decoding without a kernel, in the rivals' format."""
+    with backends.forcing("graph"):
+        tokens, lengths = autoencoder.decode_tokens(z)
+    return tokens.masked_fill_(torch.arange(tokens.shape[1]) >= lengths[:, None], END)
 
 
 def test_greedy_decode(race, rewriter, reviews, rows):
@@ -17,7 +28,9 @@ def test_greedy_decode(race, rewriter, reviews, rows):
         return lambda: [decode(z) for z in batches]
 
     decoders = {"published": Published(autoencoder), "best PyTorch: eager": BestPyTorch(autoencoder)}
-    decoders |= {"best PyTorch: graph": Graphed(autoencoder, batches[0])} if on_gpu() else {}
+    if on_gpu():
+        decoders["best PyTorch: graph"] = Graphed(autoencoder, batches[0])
+        decoders["best PyTorch: graph, dropping rows"] = partial(our_steps_in_a_graph, autoencoder)
     ours, rivals = over_batches(autoencoder.decode_tokens), {name: over_batches(own) for name, own in decoders.items()}
     decoded = [tokens for batch in ours() for tokens in unpad(*batch)]
     for rival in rivals.values():
@@ -27,14 +40,15 @@ def test_greedy_decode(race, rewriter, reviews, rows):
     weights, steps = autoencoder.decoder_weights(), sum(len(tokens) + 1 for tokens in decoded)
     flops = 2 * steps * (weights.lstm.weight_hh.numel() + weights.projection.numel() + weights.output.numel())
     case = f"{reviews[0]}, batch {rows}" + f" ({len(batches)} calls)" * (rows == 1)
-    race("Greedy decoding", case, ours, rivals, flops=flops + 2 * len(decoded) * autoencoder.from_latent.weight.numel())
+    flops += 2 * len(decoded) * autoencoder.from_latent.weight.numel()
+    race("Greedy decoding", case, ours, rivals, flops=flops, turns=3 if on_gpu() else 7)
 
 
 def test_encode(race, rewriter, reviews):
     autoencoder = rewriter.autoencoder
     rows = [autoencoder.tokenizer.encode(text) for text in reviews[1]]
-    tokens, ordered = pad(rows), sorted(rows, key=len)
-    buckets = [pad(ordered[at : at + 100]) for at in range(0, len(rows), 100)]
+    tokens, ordered = pad(rows).to(autoencoder.device), sorted(rows, key=len)
+    buckets = [pad(ordered[at : at + 100]).to(autoencoder.device) for at in range(0, len(rows), 100)]
     torch.testing.assert_close(autoencoder.encode_tokens(tokens), autoencoder(tokens), atol=1e-4, rtol=1e-4)
     rivals = {
         "published": lambda: autoencoder(tokens),

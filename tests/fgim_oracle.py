@@ -25,20 +25,20 @@ class Definition:
     """`answer(row)` is its end point, success, steps and weight index. `project(x, z)` applies any constraints."""
 
     def __init__(self, classifier, z, target, source=None, **settings):
-        self.classifier = copy.deepcopy(classifier).double().eval()
+        self.classifier = copy.deepcopy(classifier).double().cpu().eval()  # row by row, a GPU would be far slower
         if settings.get("discriminator") is not None:
-            settings["discriminator"] = copy.deepcopy(settings["discriminator"]).double()
+            settings["discriminator"] = copy.deepcopy(settings["discriminator"]).double().cpu()
         threshold = settings.pop("threshold", 0.9)
         self.tolerance, self.settings = settings.pop("tolerance", 1 - threshold), settings
-        target = torch.as_tensor(target, dtype=torch.float64)
+        target = torch.as_tensor(target, dtype=torch.float64, device="cpu")
         self.target = (target if target.dim() == 2 else target.reshape(-1, 1)).expand(len(z), -1)
-        self.z, self.source = z.double(), (z if source is None else source).double()
+        self.z, self.source = z.double().cpu(), (z if source is None else source).double().cpu()
         self.answer = cache(lambda row: self._search(row, self.z[row], self.tolerance))
 
     def is_near_tie(self, row):
-        generator = torch.Generator(self.z.device).manual_seed(row)
+        generator = torch.Generator().manual_seed(row)
         for attempt in range(TRIES):
-            noise = torch.randn(self.z.shape[1], generator=generator) * NOISE * self.z[row].abs().mean()
+            noise = torch.randn(self.z.shape[1], generator=generator, device="cpu") * NOISE * self.z[row].abs().mean()
             tolerance = self.tolerance * (1 + 30 * NOISE * (-1) ** attempt)
             if not is_same(self._search(row, self.z[row] + noise, tolerance), self.answer(row)):
                 return True
@@ -96,7 +96,7 @@ def is_same(got, want):
 def assert_follows(result, definition, rows=None):
     """Each row ends as the definition's does, unless that is at a near tie. `rows` says which one each stands for."""
     rows = range(len(result.z)) if rows is None else rows.tolist()
-    answers = zip(result.z, *(column.tolist() for column in result[1:4]), strict=True)
+    answers = zip(result.z.cpu(), *(column.tolist() for column in result[1:4]), strict=True)
     differing = {row for row, got in zip(rows, answers, strict=True) if not is_same(got, definition.answer(row))}
     assert [row for row in differing if not definition.is_near_tie(row)] == []
     assert len(differing) <= len(set(rows)) / 4, "so many ties leave nothing tested"

@@ -20,7 +20,7 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 from torch.utils import _device
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils._pytree import tree_map_only
 
 aten = torch.ops.aten
 CUDA = torch.device("cuda", 0)
@@ -63,7 +63,13 @@ def _bare():
 
 
 def _tensors(*values):
-    return [leaf for leaf in tree_leaves(values) if isinstance(leaf, Tensor) and leaf.layout == torch.strided]
+    found = []
+    for value in values:
+        if isinstance(value, Tensor):
+            found.append(value)
+        elif isinstance(value, (list, tuple, dict)):
+            found += _tensors(*(value.values() if isinstance(value, dict) else value))
+    return found
 
 
 def _is_marked(tensor):
@@ -164,6 +170,9 @@ class _Functions(TorchFunctionMode):
             facts = {"device": CUDA, "is_cuda": True, "is_cpu": False}
             if (attribute := getattr(func.__self__, "__name__", "")) in facts:
                 return facts[attribute]
+        if name == "__deepcopy__" and is_on_gpu:
+            with _bare():
+                return _mark(func(*args, **kwargs))
         if name in ("to", "cuda", "cpu"):
             return self._move(name, *args, **kwargs)
         if name in ("numpy", "__array__", "tolist") and is_on_gpu:

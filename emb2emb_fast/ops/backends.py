@@ -44,7 +44,7 @@ _BACKENDS = ("cpu", "cuda", "triton", "gpu", FLOOR, "reference")
 _KERNEL_DTYPES = (torch.float32, torch.bfloat16, torch.float16)
 _KERNELS: dict[str, Any] = {kernels.name: kernels for kernels in extension.available()} if extension else {}
 _DEFAULT_SET = os.environ.get("EMB2EMB_INSTRUCTION_SET") or next(iter(_KERNELS), "")
-# "0" turns the GPU kernels and their self-check off, and "1" takes the kernels unchecked.
+# "1" takes the GPU kernels unchecked, and any other word turns them and their self-check off.
 _GPU_SETTING = os.environ.get("EMB2EMB_GPU_KERNELS", "")
 # The kind of device whose tensors each installed back end takes.
 _DEVICES = {
@@ -208,7 +208,7 @@ def _forced_kernel(forced: str, operation: str, device: torch.device, obstacle: 
 
 def _best_kernel(operation: str, offered: Sequence[str], device: torch.device, rows: int) -> str | None:
     is_trusted = _forced.backend is not None or _GPU_SETTING == "1"
-    if (_GPU_SETTING == "0" and not is_trusted) or operation not in GPU_KERNELS:
+    if (_GPU_SETTING and not is_trusted) or operation not in GPU_KERNELS:
         return None
     for most_rows, ranked in _constant(_rankings, operation, tuple(offered), device.index, is_trusted):
         if rows <= most_rows:

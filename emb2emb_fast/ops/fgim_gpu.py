@@ -49,7 +49,7 @@ def search(
 
     def by_kernel() -> tuple[Found, bool]:
         if kernel == "graph":
-            return portable.search(problem, classifier, discriminator, graphed=True), False
+            return by_pytorch(graphed=True)
         if kernel == "tiles":
             from emb2emb_fast.ops.triton.dense import launch
 
@@ -58,12 +58,12 @@ def search(
         # These follow the cosine through sums that can cancel, most of all on short vectors.
         return _search_through_gram(kernel, problem, margin, *relu), problem.settings.style_weight == 1
 
-    def by_pytorch() -> tuple[Found, bool]:
+    def by_pytorch(graphed: bool = False) -> tuple[Found, bool]:
+        head, critic = portable.fit_for_autograd(classifier), portable.fit_for_autograd(discriminator)
         if problem.settings.weights:
-            return portable.search(problem, classifier, discriminator, graphed=False), False
+            return portable.search(problem, head, critic, graphed), False
         with torch.enable_grad():
-            networks = portable.networks_of(classifier, discriminator)
-            return fgim_nearest.search(problem._replace(z=problem.z.float()), networks), False
+            return fgim_nearest.search(problem._replace(z=problem.z.float()), portable.networks_of(head, critic)), False
 
     operation, _ = offer(classifier, discriminator, problem.settings, relu, problem.z.shape[1])
     with gpu.on_device_of(problem.z), torch.inference_mode(False), torch.no_grad():

@@ -40,8 +40,8 @@ class Verdict(NamedTuple):
     expires: float | None = None  # for a fault that may pass, when to check again
 
     @classmethod
-    def for_now(cls, fault: str) -> "Verdict":
-        return cls(fault, expires=time.time() + RETRY_SECONDS)
+    def for_now(cls, fault: str, seconds: float = RETRY_SECONDS) -> "Verdict":
+        return cls(fault, expires=time.time() + seconds)
 
     @classmethod
     def from_json(cls, fields: list) -> "Verdict":

@@ -12,6 +12,7 @@ from emb2emb_fast.ops.supervisor import Timing, Verdict, cause
 from emb2emb_fast.selfcheck.guards import Guards
 from emb2emb_fast.selfcheck.problems import Case, Problem, Results, WrongResult, require
 
+_DAY = 24 * 3600
 _WARM_UP_CALLS = 5  # enough to compile a kernel and to capture any graph
 _FEWEST_TURNS, _MOST_TURNS = 3, 25
 _SECONDS = 0.3  # for the turns beyond the fewest
@@ -36,7 +37,7 @@ def judge(case: Case, kernel: str) -> Verdict:
     except Exception as error:
         if "out of memory" in cause(error) or "ALLOC_FAILED" in cause(error):  # says nothing of the kernel
             return Verdict.for_now(f"not checked: {cause(error)}")
-        return Verdict(f"failed: {cause(error)}")
+        return Verdict.for_now(f"failed: {cause(error)}", _DAY)  # a missing compiler or a full disk may be mended
     return Verdict(timings=tuple(timings))
 
 

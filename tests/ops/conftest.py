@@ -1,5 +1,6 @@
 """The GPU back ends: on a GPU if there is one, and else emulated."""
 
+import os
 import warnings
 from contextlib import contextmanager, nullcontext
 
@@ -79,10 +80,9 @@ def mock(unchecked):
 @pytest.fixture
 def gpu(request, unchecked):
     """Which GPU "cuda" now names: the "real" one, or the "mock"."""
-    if HAS_GPU:
-        return "real"
-    request.getfixturevalue("mock")
-    return "mock"
+    if not HAS_GPU:
+        request.getfixturevalue("mock")
+    return "mock" if os.environ.get("TRITON_INTERPRET") == "1" else "real"
 
 
 @pytest.fixture

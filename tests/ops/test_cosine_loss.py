@@ -65,9 +65,10 @@ def test_errors(arguments, message):
         ef.cosine_loss(*arguments)
 
 
+@pytest.mark.also_on()
 def test_numbers_whose_squares_overflow(backend):
-    if backend in ("reference", "triton"):
-        pytest.skip("only the CPU kernels sum in float64; these give what torch gives")
+    if backend == "reference":
+        pytest.skip("only the CPU kernels sum in float64; the others give what torch gives")
     a = torch.full((1, 512), 1e18, requires_grad=True)
     loss = ef.cosine_loss(a, a.detach())
     assert loss.abs() < 1e-6

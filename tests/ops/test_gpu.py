@@ -6,6 +6,7 @@ from functools import partial
 
 import pytest
 import torch
+import toy
 from fgim_oracle import assert_searches_by_definition, network
 from heads import random_head
 
@@ -17,6 +18,7 @@ from emb2emb_fast.autoencoders.transformer import TransformerConfig
 from emb2emb_fast.ops import backends, graphs
 from emb2emb_fast.ops.cuda import fgim as cuda_fgim
 from emb2emb_fast.ops.lstm_read import lstm_pool
+from emb2emb_fast.ops.portable import lstm as portable_lstm
 from emb2emb_fast.text.tokenizer import END, Tokenizer
 from emb2emb_fast.training.steps import GraphedStep, Step
 
@@ -70,6 +72,16 @@ def test_a_target_out_of_range_that_the_host_cannot_see_moves_nothing(any_gpu, m
         moved, success, *_ = search.search(z, torch.tensor(targets))
     assert success.tolist() == [True, False]
     assert torch.equal(moved[1], z[1])
+
+
+@pytest.mark.mock
+def test_the_interpreter_sees_a_kernel_leave_its_tensors(mock):
+    from emb2emb_fast.ops.triton.cosine_loss import forward_kernel
+
+    a, loss, sums = torch.ones(2, 4).cuda(), torch.empty(2).cuda(), torch.empty(2, 3).cuda()
+    forward_kernel[(2,)](a, a, loss, sums, 4, 4)
+    with pytest.raises(Exception, match="reached outside"):
+        forward_kernel[(2,)](a, a, loss, sums, 5, 8)
 
 
 def test_the_widest_network_that_is_accepted_fits_in_shared_memory(cuda_backend):
@@ -199,6 +211,28 @@ def test_a_kept_graph_sees_new_weights_in_any_mode(any_gpu, kernel):
             assert model.decode(z) == expected
 
 
+@pytest.mark.parametrize("kernel", ["torch", "graph", "tiles"])
+def test_fgim_in_inference_mode(any_gpu, kernel):
+    """Folding the BatchNorm then makes weights that autograd refuses to save."""
+    search, z = ef.FGIM(random_head("BatchNorm", 8, 12, 1), weights=(2,), max_steps=4), torch.randn(3, 8)
+    with ef.use_backend("reference"):
+        expected = search(z).cpu()
+    for mode in torch.inference_mode, torch.enable_grad:
+        with backends.forcing(kernel), mode():
+            torch.testing.assert_close(search(z.clone()).cpu(), expected)
+
+
+@pytest.mark.skipif(torch.__version__ < "2.9", reason="reads torch's newer settings")
+def test_cudnn_keeps_float32_and_the_users_setting(any_gpu, monkeypatch):
+    model, run, seen = autoencoder(LSTM)[1], portable_lstm.run, []
+    rnn = torch.backends.cudnn.rnn
+    monkeypatch.setattr(portable_lstm, "run", lambda *given: seen.append(rnn.fp32_precision) or run(*given))
+    model.encode(["a"])
+    assert (seen, rnn.fp32_precision, torch.backends.cudnn.allow_tf32) == (["ieee"] * 2, "tf32", True)
+    with torch.backends.flags(fp32_precision="ieee"):
+        assert rnn.fp32_precision == torch.backends.cudnn.conv.fp32_precision  # which nothing has touched
+
+
 def test_programs_that_force_cuda_still_encode_and_decode(any_gpu):
     model = autoencoder(LSTM)[1]
     with ef.use_backend("reference"):
@@ -245,9 +279,13 @@ def test_a_rewrite_on_the_gpu_equals_one_on_the_processor(bundled, gpu):
             assert on_gpu.rewrite(texts, "positive", method) == expected
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_training_on_the_gpu_learns():
-    import toy
-
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU, or the rehearsal of benchmarks/gpu.sh")
+def test_training_on_the_gpu(gpu, request, monkeypatch):
+    """The mock takes a few steps of a tiny model, with graphs but no kernel, so only a real GPU shows learning."""
+    if gpu == "mock":
+        request.getfixturevalue("tiny")
+        monkeypatch.setattr(backends, "_DEVICES", {})
     with ef.use_backend("gpu"):
-        assert toy.share_rewritten(ef.train(toy.corpus(450), device="cuda", progress=False), "formal", "casual") >= 0.8
+        rewriter = ef.train(toy.corpus(450 if gpu == "real" else 60), device="cuda", progress=False)
+        assert rewriter.autoencoder.encode(["hello"]).is_cuda
+        assert gpu == "mock" or toy.share_rewritten(rewriter, "formal", "casual") >= 0.8

@@ -114,8 +114,8 @@ def test_only_a_kernel_that_is_right_and_faster_serves(mock, monkeypatch, capsys
     [
         ("skip_a_row", "result 0 is off by nan", True),
         ("overrun", "it wrote outside a tensor", True),
-        ("wait_for_the_host", "not permitted when stream is capturing", True),
-        ("refuse", "failed: RuntimeError: CUDA driver version is insufficient", True),
+        ("wait_for_the_host", "not permitted when stream is capturing", False),
+        ("refuse", "failed: RuntimeError: CUDA driver version is insufficient", False),
         ("run_out_of_memory", "not checked: OutOfMemoryError", False),
     ],
 )
@@ -244,7 +244,7 @@ def test_torch_compile_follows_the_verdict_in_one_graph(unchecked, scripted, mon
     assert len(starts()) == 1
 
 
-@pytest.mark.parametrize(("setting", "expected"), [("0", "torch"), ("1", "triton")])
+@pytest.mark.parametrize(("setting", "expected"), [("0", "torch"), ("off", "torch"), ("1", "triton")])
 def test_the_variable_turns_the_check_off(mock, scripted, monkeypatch, setting, expected):
     starts = scripted()
     monkeypatch.setattr(backends, "_GPU_SETTING", setting)
@@ -275,6 +275,15 @@ def test_a_kernel_that_fails_later_gives_way_with_one_warning(mock, scripted):
             assert_users_call_is_right()
     assert calls.call_count == 2
     assert ["driver version is insufficient" in str(warning.message) for warning in caught] == [True]
+
+
+def test_a_cuda_module_that_does_not_load_is_named_once(mock, scripted, monkeypatch):
+    starts = scripted()
+    monkeypatch.setitem(backends.load_failures, "cuda", "emb2emb_fast cannot load its cuda kernels: undefined symbol")
+    del backends._DEVICES["cuda"]
+    with pytest.warns(backends.FallbackWarning, match="undefined symbol") as caught:
+        assert [serving("FGIM"), serving("FGIM")] == ["triton", "triton"]
+    assert (len(caught), starts()) == (1, ["triton tiles graph"])
 
 
 def test_fgim_outlives_a_launch_that_fails(mock, scripted, monkeypatch):

@@ -37,6 +37,14 @@ def new_run(folder=None):
     return run
 
 
+def test_every_gpu_is_seeded(monkeypatch):
+    seeds = []
+    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: True)
+    monkeypatch.setattr(torch.cuda, "manual_seed_all", seeds.append)
+    new_run().reseed("a stage")
+    assert seeds == [torch.initial_seed()]
+
+
 def test_unused_time_passes_on_and_the_schedule_fits_the_share(clock):
     run = new_run()
     fit(run, clock, "short", epochs=4)

@@ -1,19 +1,21 @@
-"""FGIM's ladder in steps of one shape. Each row has its own weight and step, and the host looks once a block."""
+"""FGIM's ladder in steps of one shape. Each row is at a weight and a step of its own."""
 
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.utils._pytree import tree_map_only
 
-from emb2emb_fast.ops import gpu, graphs
+from emb2emb_fast.ops import gpu
 from emb2emb_fast.ops.layers import Layer, evaluate
-from emb2emb_fast.ops.reference.fgim import Found, Networks, Problem, Settings, new_found, side_loss
+from emb2emb_fast.ops.portable.blocks import run_blocks
+from emb2emb_fast.ops.reference.fgim import Found, Networks, Problem, Settings, side_loss
 from emb2emb_fast.ops.reference.fgim_goal import Goal
 from emb2emb_fast.ops.reference.fgim_region import Region
 
 STEPS = 4  # many searches need no more
-MOST_GRAPHED_NUMBERS = 1 << 21  # in z; a graph keeps a dozen times their memory
+_MOST_GRAPHED_NUMBERS = 1 << 21  # in z; a graph keeps a dozen times their memory
 _FEW_ROWS = 256  # fewer rows would take as long
 
 
@@ -44,6 +46,11 @@ def networks_of(classifier: Sequence[Layer], discriminator: Sequence[Layer]) -> 
     return Networks(lambda x, _: evaluate(classifier, x), critic)
 
 
+def fit_for_autograd(layers: Sequence[Layer]) -> tuple[Layer, ...]:
+    """Autograd cannot save a tensor that was made in inference mode. Call this outside it."""
+    return tuple(tree_map_only(Tensor, lambda part: part.clone() if part.is_inference() else part, list(layers)))
+
+
 def ladder_weights(weights: Sequence[float], near: Tensor) -> Tensor:
     largest = torch.finfo(torch.float32).max
     return gpu.constant(tuple(min(weight, largest) for weight in weights), torch.float32, near)
@@ -64,31 +71,18 @@ def starting_points(problem: Problem, outputs: int) -> tuple[Tensor, Tensor]:
 
 def search(problem: Problem, classifier: Sequence[Layer], discriminator: Sequence[Layer], graphed: bool) -> Found:
     """The answer in float32, less its distance."""
-    batch, settings, goal = _first_rows(problem, classifier[-1].width), problem.settings, problem.goal
-    found = new_found(batch.z)
-    rows = torch.arange(len(batch.z), device=batch.z.device)
-    shared = (
-        goal.kind,
-        problem.region.max_norm,
-        problem.region.sphere,
-        settings,
-        ladder_weights(settings.weights, batch.z),
+    settings, region, z = problem.settings, problem.region, problem.z
+    shared = problem.goal.kind, region.max_norm, region.sphere, settings, ladder_weights(settings.weights, z)
+    columns = run_blocks(
+        _advance,
+        _first_rows(problem, classifier[-1].width),
+        (classifier, discriminator, *shared),
+        blocks=-(-len(settings.weights) * (settings.max_steps + 1) // STEPS),
+        wanted=Found._fields[:5],
+        most_graphed_rows=graphed * _MOST_GRAPHED_NUMBERS // z.shape[1],
+        few_rows=_FEW_ROWS,
     )
-    blocks, left = -(-len(settings.weights) * (settings.max_steps + 1) // STEPS), len(rows)
-    while blocks and left:
-        size, is_graphed = left, graphed and batch.z.numel() <= MOST_GRAPHED_NUMBERS
-        with graphs.repeating(_advance, batch, (classifier, discriminator, *shared), is_graphed) as (own, run):
-            while blocks and left > (size // 2 if size > _FEW_ROWS else 0):
-                run()
-                blocks -= 1
-                if blocks and not gpu.capturing(rows):
-                    left = int(own.going.sum())
-            for whole, part in zip(found[:5], own[:5], strict=True):
-                whole[rows] = part[:size]
-            if blocks and left:
-                going = own.going.byte().argsort(descending=True)[:left]  # a mask would wait for the host again
-                rows, batch = rows[going], _Rows._make(None if part is None else part[going] for part in own)
-    return found
+    return Found._make([*columns, columns[-1]])
 
 
 def _first_rows(problem: Problem, outputs: int) -> _Rows:

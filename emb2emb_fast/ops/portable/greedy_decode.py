@@ -1,12 +1,13 @@
-"""Greedy decoding in blocks of steps. The host looks once a block, and drops the finished rows if they are half."""
+"""Greedy decoding in steps of one shape."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from emb2emb_fast.ops import gpu, graphs
+from emb2emb_fast.ops.portable.blocks import run_blocks
 from emb2emb_fast.ops.reference.lstm import DecoderState, DecoderWeights, decoder_logits, decoder_step
 
 STEPS = 8
@@ -56,22 +57,15 @@ def greedy_decode(
 
     If it skips finished rows by itself, `drops_rows` gains nothing.
     """
-    rows = torch.arange(len(state.hidden), device=state.hidden.device)
-    tokens, lengths = rows.new_zeros(len(rows), max_tokens + 1), torch.zeros_like(rows)
-    batch = Batch(*state, torch.full_like(rows, start), torch.ones_like(rows, dtype=torch.bool), tokens, lengths)
-    blocks, left = -(-max_tokens // STEPS), len(rows)
-    while blocks and left:
-        size = left
-        fewest = size // 2 if drops_rows and size > _FEW_ROWS else 0
-        with graphs.repeating(take_steps, batch, (weights, end), size <= most_graphed_rows) as (own, run):
-            while blocks and left > fewest:
-                run()
-                blocks -= 1
-                if blocks and not gpu.capturing(rows):
-                    left = int(own.going.sum())
-            tokens[rows], lengths[rows] = own.tokens[:size], own.lengths[:size]
-            if blocks and left:
-                going = own.going.byte().argsort(descending=True)[:left]  # a mask would wait for the host again
-                rows = rows[going]
-                batch = Batch._make(None if part is None else part[going] for part in own)
+    lengths = state.hidden.new_zeros(len(state.hidden), dtype=torch.int64)
+    tokens, going = lengths.new_zeros(len(lengths), max_tokens + 1), torch.ones_like(lengths, dtype=torch.bool)
+    tokens, lengths = run_blocks(
+        take_steps,
+        Batch(*state, torch.full_like(lengths, start), going, tokens, lengths),
+        (weights, end),
+        blocks=-(-max_tokens // STEPS),
+        wanted=("tokens", "lengths"),
+        most_graphed_rows=most_graphed_rows,
+        few_rows=_FEW_ROWS if drops_rows else math.inf,
+    )
     return tokens[:, :max_tokens].contiguous(), lengths

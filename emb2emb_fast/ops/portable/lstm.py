@@ -3,7 +3,8 @@
 import threading
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -65,15 +66,20 @@ def _states(weights: LSTMWeights, tokens: Tensor) -> Tensor:
 @contextmanager
 def _in_float32(near: Tensor) -> Iterator[None]:
     """cuDNN rounds to TF32 by default, which moves a vector by 1e-3. Here it does only if cuBLAS may."""
-    allowed = gpu.allows_tf32(near)
-    owner = torch.backends.cudnn.rnn if gpu.HAS_FP32_PRECISION else torch.backends.cudnn
-    name, value = (
-        ("fp32_precision", "tf32" if allowed else "ieee") if gpu.HAS_FP32_PRECISION else ("allow_tf32", allowed)
-    )
-    with _setting_precision, gpu.on_device_of(near):
-        before = getattr(owner, name)
-        setattr(owner, name, value)
-        try:
-            yield
-        finally:
-            setattr(owner, name, before)
+    cudnn: Any = torch.backends.cudnn  # its settings are not declared
+    with _setting_precision, gpu.on_device_of(near), ExitStack() as settings:
+        if near.is_cuda and not gpu.allows_tf32(near):
+            if not gpu.HAS_FP32_PRECISION:
+                _set_until_exit(settings, cudnn, "allow_tf32", False)
+            else:
+                # The wider setting first: once the RNNs' own has been set, it never again follows the wider ones.
+                if cudnn.fp32_precision == "none":
+                    _set_until_exit(settings, cudnn, "fp32_precision", "ieee")
+                if cudnn.rnn.fp32_precision == "tf32":
+                    _set_until_exit(settings, cudnn.rnn, "fp32_precision", "ieee")
+        yield
+
+
+def _set_until_exit(settings: ExitStack, owner: object, name: str, value: object) -> None:
+    settings.callback(setattr, owner, name, getattr(owner, name))
+    setattr(owner, name, value)
