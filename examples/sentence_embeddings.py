@@ -28,8 +28,8 @@ for _ in range(200):
     nn.functional.binary_cross_entropy_with_logits(classifier(x)[:, 0], labels).backward()
     optimizer.step()
 
-# These vectors have length 1, so the steps are far smaller than the default ones. NumPy goes in and comes out.
-fgim = ef.FGIM(classifier, threshold=0.95, weights=(0.003, 0.03))
+# The paper's step sizes would throw vectors of length 1 far away. NumPy goes in and comes out.
+fgim = ef.FGIM(classifier, threshold=0.95, weights="auto")
 queries = ["The hotel was awful.", "The concert was terrible.", "The museum was disappointing."]
 library = reviews(["hotel", "concert", "museum", "train", "garden"])
 moved = fgim(encoder.encode(queries), target=1)

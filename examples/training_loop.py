@@ -12,7 +12,7 @@ texts = [f"{thing} {verb} {fault} ." for thing in things for verb in ("is", "was
 vectors = rewriter.autoencoder.encode(texts)[torch.randperm(len(texts))]
 train, held_out = vectors[16:], vectors[:16]
 
-fgim = ef.FGIM(rewriter.classifier, threshold=0.999)
+fgim = ef.FGIM(rewriter.classifier, threshold=0.999, weights="auto")
 mapping = ef.OffsetNet(vectors.shape[1])
 optimizer = torch.optim.Adam(mapping.parameters(), lr=1e-3)
 
