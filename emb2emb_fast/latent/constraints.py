@@ -4,6 +4,7 @@ Every limit is drawn in by the rounding of z's dtype, so that the answer meets i
 """
 
 import math
+from numbers import Real
 from typing import Any, NamedTuple
 
 import torch
@@ -34,8 +35,8 @@ class Constraints(NamedTuple):
     def check(self) -> None:
         if self.norm not in (2, math.inf, "inf"):
             raise InputError(f'norm must be 2 or "inf", got {self.norm!r}')
-        if self.radius is not None and not 0 <= self.radius < math.inf:
-            raise InputError(f"radius must be finite and not negative, got {self.radius}")
+        if self.radius is not None and not (isinstance(self.radius, Real) and 0 <= self.radius < math.inf):
+            raise InputError(f"radius must be one number, finite and not negative, got {self.radius!r}")
         if self.bounds is not None and not (isinstance(self.bounds, (tuple, list)) and len(self.bounds) == 2):
             raise InputError(f"bounds must be a pair (lower, upper), got {self.bounds!r}")
         if self.sphere and (self.bounds is not None or (self.radius is not None and self.max_norm)):
@@ -82,7 +83,10 @@ def _limits(lower: object, upper: object, z: Tensor) -> tuple[Tensor, Tensor]:
 
 def _inward(limit: object, z: Tensor, toward: float) -> Tensor:
     """The nearest number of z's dtype that does not pass the limit."""
-    exact = as_tensor(-toward if limit is None else limit, widest_dtype(z)).detach()
+    try:
+        exact = as_tensor(-toward if limit is None else limit, widest_dtype(z)).detach()
+    except (TypeError, ValueError) as error:
+        raise InputError(f"bounds must hold numbers, tensors or None, got {limit!r}") from error
     _check_fit("bounds", exact, z)
     rounded = exact.to(z.dtype)
     passes = rounded < exact if toward > 0 else rounded > exact

@@ -91,6 +91,7 @@ class FGIM(nn.Module):
         self.weights = weights if isinstance(weights, str) else tuple(float(weight) for weight in weights)
         self.max_steps, self.decay = operator.index(max_steps), decay
         self.style_weight, self.adversarial_weight = style_weight, adversarial_weight
+        radius = float(radius) if isinstance(radius, Tensor) and radius.dim() == 0 else radius
         self.radius, self.norm, self.frozen, self.bounds, self.sphere = radius, norm, frozen, bounds, sphere
         self._may_warn = weights is _DEFAULT_WEIGHTS
         self._take_key()
@@ -138,12 +139,12 @@ class FGIM(nn.Module):
 
     def backend_for(self, z: Any) -> str:
         """The back end that would search `z`."""
-        with self._prepared(_checked(z), {}) as (search, _):
+        with self._prepared(_checked(as_tensor(z)), {}) as (search, _):
             return BACKEND_OF.get(search.backend, search.backend)
 
     def why(self, z: Any) -> str:
         """One sentence: the back end that would search `z`, and what rules out a faster one."""
-        z = _checked(z)
+        z = _checked(as_tensor(z))
         with self._prepared(z, {}) as (search, _):
             backend = BACKEND_OF.get(search.backend, search.backend)
             if backend == FLOOR:
@@ -251,7 +252,6 @@ class FGIM(nn.Module):
 
 def _checked(z: Any) -> Tensor:
     """z as a tensor without a gradient."""
-    z = as_tensor(z) if isinstance(z, (np.ndarray, list)) else z
     check_floating("z", z)
     if z.dim() < 2 or 0 in z.shape[1:]:
         raise InputError(f"z must have shape [rows, size], got {list(z.shape)}; a sequence is [rows, length, size]")

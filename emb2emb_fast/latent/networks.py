@@ -7,6 +7,7 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.nn.parameter import is_lazy
 from torch.overrides import TorchFunctionMode
 
 from emb2emb_fast.errors import InputError
@@ -83,7 +84,7 @@ class AsInEvalMode(TorchFunctionMode):
 
 
 def _is_inference(value: object) -> bool:
-    return isinstance(value, Tensor) and value.is_inference() and value.is_floating_point()
+    return isinstance(value, Tensor) and not is_lazy(value) and value.is_inference() and value.is_floating_point()
 
 
 def _savable(value: Any) -> Any:

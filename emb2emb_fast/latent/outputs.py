@@ -18,6 +18,7 @@ UNDONE: dict[Output | None, tuple[Ending, ...]] = {
     "probability": ("sigmoid",),
     "value": (),
 }
+NO_GRADIENT = "the classifier's output has no gradient: it must not be quantized, detach z or run under no_grad"
 _PUSHES = (0.1, 1, 10, 1000)  # in lengths of the row
 
 
@@ -83,7 +84,10 @@ def observed_meaning(output: Output | None, reader: Reader, sample: Tensor) -> M
 def _pushed_outputs(reader: Reader, sample: Tensor) -> Tensor:
     x = sample.detach().requires_grad_()
     outputs = reader.read(x)
-    gradient = torch.autograd.grad(outputs[:, 0].sum(), x, materialize_grads=True)[0].float()
+    gradient = torch.autograd.grad(outputs[:, 0].sum(), x, allow_unused=True)[0]
+    if gradient is None:
+        raise InputError(NO_GRADIENT)
+    gradient = gradient.float()
     size = sample.norm(dim=1, keepdim=True).clamp(min=1)
     way = (gradient / gradient.norm(dim=1, keepdim=True)).nan_to_num(0).to(x.dtype) * size
     with torch.no_grad():

@@ -24,6 +24,7 @@ from emb2emb_fast.ops.reference.fgim import Found, Networks, Problem, Settings, 
 from emb2emb_fast.ops.reference.fgim_goal import Goal
 
 _SAMPLE_ROWS = 5
+_WIDEST_CLASS_TOLERANCE = 1 - 1e-6  # at 1, a class's score would be minus infinity
 _NO_NETWORK = Graph((), ())
 
 
@@ -187,21 +188,20 @@ class Search:
         with _with_autograd(), self._blaming("classifier"):
             first = self._reader.read(self._z[:2].nan_to_num(0, 0, 0).requires_grad_())
         if not first.requires_grad:
-            raise InputError(
-                "the classifier's output has no gradient: its forward must not run under no_grad or detach"
-            )
+            raise InputError(outputs.NO_GRADIENT)
         return self._meaning(self._reader.ending, first.shape[1]), first.shape[1]
 
     def _problem(self, target: object, source: Tensor | None, meaning: Meaning, width: int) -> Problem:
         z, settings, may_wait = self._z, self._request.settings, self._may_wait
+        tolerance = min(settings.tolerance, _WIDEST_CLASS_TOLERANCE)
         if meaning.kind != "softmax":
             wanted = targets.aspect_targets(target, z, width, meaning.kind == "value", may_wait)
             goal = Goal(meaning.kind, wanted, settings.tolerance)
         elif isinstance(target, str) and target == "other":
             present = self._reader.read(z).argmax(1, keepdim=True) if len(z) else z[:, :1]
-            goal = Goal("other", present.to(targets.widest_dtype(z)), settings.tolerance)
+            goal = Goal("other", present.to(targets.widest_dtype(z)), tolerance)
         else:
-            goal = Goal("class", targets.class_targets(target, z, width, may_wait), settings.tolerance)
+            goal = Goal("class", targets.class_targets(target, z, width, may_wait), tolerance)
         region = self._request.constraints.region(self._shaped)
         return Problem(z, z if source is None else source.flatten(1), goal, region, settings)
 

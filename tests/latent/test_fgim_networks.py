@@ -214,6 +214,20 @@ def test_a_forward_under_no_grad_is_fused_or_gets_a_message(z):
         ef.FGIM(under_no_grad(F.mish))(z)
 
 
+def test_a_network_that_cuts_z_off_gets_a_message(z):
+    with pytest.raises(ef.InputError, match="no gradient"):
+        ef.FGIM(Custom(lambda m, x: m.c(x.detach())))(z)
+
+
+def test_a_lazy_layer(z):
+    assert ef.FGIM(nn.LazyLinear(1), weights="auto").search(z).success.all()
+
+
+def test_the_widest_tolerance_asks_only_for_the_leading_class(backend, z):
+    head = nn.Linear(10, 4)
+    assert (head(ef.FGIM(head, weights="auto", output="softmax", tolerance=1)(z, 3)).argmax(1) == 3).all()
+
+
 @pytest.mark.parametrize("weights", [(1, 10, 100), "auto"])
 def test_a_sequence_with_its_mask(weights):
     head, z = random_head("GELU", 6, 20, 1), torch.randn(30, 7, 6)
@@ -276,6 +290,8 @@ def test_a_smooth_softmax_search_compiles_whole(z):
         ({"weights": "fast"}, 1, "weights must"),
         ({"norm": 1}, 1, "norm must"),
         ({"radius": -1}, 1, "radius must"),
+        ({"radius": torch.ones(8)}, 1, "radius must be one number"),
+        ({"output": "softmax", "bounds": ("low", 1)}, 1, "bounds must hold numbers"),
         ({"output": "softmax", "frozen": [1, 2]}, 1, "mask"),
         ({"output": "softmax", "frozen": [True] * 9}, 1, r"frozen must broadcast to z's shape \[8, 10\]"),
         ({"output": "softmax", "bounds": (1, 0)}, 1, "lower limit"),

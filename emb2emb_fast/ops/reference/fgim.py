@@ -61,10 +61,11 @@ class _Columns(NamedTuple):
 class FGIMResult(_Columns):
     """For each row: where it ended, whether that meets the target, the steps and weight it took, and 1 - gap.
 
-    It unpacks into those five. `distance` is the length of each row's move, in FGIM's `norm`.
+    It unpacks into those five. `distance` is the length of each row's move, in FGIM's `norm`. A result that was
+    rebuilt from the five has none.
     """
 
-    distance: Tensor
+    distance: Tensor | None = None
 
 
 def new_found(z: Tensor) -> Found:
