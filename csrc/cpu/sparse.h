@@ -99,9 +99,9 @@ class SparseProducts {
   }
 
  private:
-  static constexpr int64_t kBlockRows = 24 * 1024 / (kBlockWidth * sizeof(float));
+  static constexpr int64_t kBlockRows = 22 * 1024 / (kBlockWidth * sizeof(float));
   // Blocks pay only for several vectors at once, each with more than a few nonzeros in a block.
-  static constexpr int64_t kLeastJobs = 4, kHeavyShare = 16;
+  static constexpr int64_t kLeastJobs = 4, kHeavyShare = 8;
 
   struct Job {
     const Entry *begin, *stop, *end;  // those from begin to stop are in hand
@@ -116,13 +116,16 @@ class SparseProducts {
       job->stop = job->begin;
       while (job->stop < job->end && job->stop->place < row + depth) ++job->stop;
     }
+    const bool packs = matrix.stride == matrix.columns;  // a spaced matrix fits the cache as it lies
     alignas(64) float block[kBlockRows * kBlockWidth];
     for_column_blocks(matrix.columns, [&]<int Width>(int64_t column) {
-      pack_block<Width>(block, matrix, row, depth, column);
+      if (packs) pack_block<Width>(block, matrix, row, depth, column);
+      const float* from = packs ? block : matrix[row] + column;
+      const int64_t stride = packs ? Width : matrix.stride;
       NextBlock<Width> next(matrix, row, depth, column, count);
       for (const Job* job = jobs_; job < last; ++job) {
         next.fetch_part();
-        add_entries<Width>(job->out + column, job->begin, job->stop, block, row, Width);
+        add_entries<Width>(job->out + column, job->begin, job->stop, from, row, stride);
       }
     });
     for (Job* job = jobs_; job < last; ++job) job->begin = job->stop;

@@ -193,15 +193,16 @@ class Search:
 
     def _problem(self, target: object, source: Tensor | None, meaning: Meaning, width: int) -> Problem:
         z, settings, may_wait = self._z, self._request.settings, self._may_wait
-        tolerance = min(settings.tolerance, _WIDEST_CLASS_TOLERANCE)
+        if meaning.kind == "softmax":
+            settings = settings._replace(tolerance=min(settings.tolerance, _WIDEST_CLASS_TOLERANCE))
         if meaning.kind != "softmax":
             wanted = targets.aspect_targets(target, z, width, meaning.kind == "value", may_wait)
             goal = Goal(meaning.kind, wanted, settings.tolerance)
         elif isinstance(target, str) and target == "other":
             present = self._reader.read(z).argmax(1, keepdim=True) if len(z) else z[:, :1]
-            goal = Goal("other", present.to(targets.widest_dtype(z)), tolerance)
+            goal = Goal("other", present.to(targets.widest_dtype(z)), settings.tolerance)
         else:
-            goal = Goal("class", targets.class_targets(target, z, width, may_wait), tolerance)
+            goal = Goal("class", targets.class_targets(target, z, width, may_wait), settings.tolerance)
         region = self._request.constraints.region(self._shaped)
         return Problem(z, z if source is None else source.flatten(1), goal, region, settings)
 
