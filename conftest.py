@@ -17,7 +17,7 @@ if "--benchmark" not in sys.argv:
 
 
 def pytest_addoption(parser):
-    parser.addoption("--benchmark", action="store_true", help="run benchmarks/ and print one table of ratios")
+    parser.addoption("--benchmark", action="store_true", help="run benchmarks/ and print tables of ratios")
     parser.addoption("--device", default="cpu", help="for --benchmark: cpu or cuda")
     parser.addoption("--plot", metavar="PNG", help="for --benchmark: draw time against batch size")
     parser.addoption("--record", metavar="JSONL", help="for --benchmark: append each row as it ends")

@@ -107,7 +107,17 @@ def plot(rows, path):
 
 
 def table(rows):
-    """Markdown: each case, and each group's geometric mean."""
+    """Markdown: a table for each set of rivals."""
+    by_group, by_rivals = {}, {}
+    for row in rows:
+        by_group.setdefault(row.group, []).append(row)
+    for members in by_group.values():
+        by_rivals.setdefault(frozenset(name for row in members for name in row.ratios), []).extend(members)
+    return [line for members in by_rivals.values() for line in (*_table(members), "")]
+
+
+def _table(rows):
+    """Each case, and each group's geometric mean."""
     columns = list(dict.fromkeys(column for row in rows for column in row.ratios))
     lines = [["Case", "Ours (ms)", "Spread", *columns, "Of limit"]]
     for group in dict.fromkeys(row.group for row in rows):

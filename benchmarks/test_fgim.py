@@ -60,7 +60,7 @@ def test_classifier_loss(race, workload, threshold, rows, fresh):
         pytest.skip("a GPU keeps nothing from one call to the next")
     name, classifier, _, z, target = workload
     classifier, z, target = copy.deepcopy(classifier), repeated(z, rows), target[torch.arange(rows) % len(z)]
-    fgim, weight = ef.FGIM(classifier, threshold), classifier[0].weight.detach()
+    fgim, weight = ef.FGIM(classifier, threshold, rivals.WEIGHTS), classifier[0].weight.detach()
     gram, problem = weight @ weight.t(), (z, target, threshold)
     contenders = usual_rivals(classifier, None, *problem)
     for variant, compiled in ("eager", False), ("compiled", True):
@@ -91,7 +91,7 @@ def test_full_loss(race, workload, rows):
     z, target = repeated(z, rows), target[torch.arange(rows) % len(z)]
     weights = {"style_weight": rivals.STYLE_WEIGHT, "adversarial_weight": rivals.ADVERSARIAL_WEIGHT}
     fgim, problem = (
-        ef.FGIM(classifier, 0.9999, discriminator=discriminator, **weights),
+        ef.FGIM(classifier, 0.9999, rivals.WEIGHTS, discriminator=discriminator, **weights),
         (classifier, discriminator, z, target, 0.9999),
     )
     contenders = usual_rivals(*problem)
@@ -111,8 +111,10 @@ def test_the_papers_time_column(race, workload):
     z, target, network = z[:64], target[:64], ef.OffsetNet(z.shape[1]).requires_grad_(False)
     weights = {"style_weight": rivals.STYLE_WEIGHT, "adversarial_weight": rivals.ADVERSARIAL_WEIGHT}
     methods = {
-        "FGIM": partial(ef.FGIM(classifier), z, target),
-        "full-loss FGIM": partial(ef.FGIM(classifier, discriminator=discriminator, **weights), z, target),
+        "FGIM": partial(ef.FGIM(classifier, 0.9, rivals.WEIGHTS), z, target),
+        "full-loss FGIM": partial(
+            ef.FGIM(classifier, 0.9, rivals.WEIGHTS, discriminator=discriminator, **weights), z, target
+        ),
     }
     assert all(
         ((classifier(method())[:, 0].sigmoid() - target).abs() < 0.1).float().mean() > 0.9

@@ -29,8 +29,9 @@ def test_a_hugging_face_classifier_is_flipped_on_the_cpu_back_end(capsys):
     assert [set(flip) for flip in flips] == [{"NEGATIVE", "POSITIVE"}] * 3
 
 
-def test_the_readmes_python_prints_what_its_comments_say(capsys):
-    code = re.search(r"```python\n(.*?)```", (EXAMPLES.parent / "README.md").read_text(), re.DOTALL)[1]
+@pytest.mark.parametrize("page", ["README.md", "docs/fgim.md"])
+def test_a_pages_python_prints_what_its_comments_say(capsys, page):
+    code = "".join(re.findall(r"```python\n(.*?)```", (EXAMPLES.parent / page).read_text("utf-8"), re.DOTALL))
     exec(code, {})
     promised = re.findall(r"print\(.*  # (.*)", code)
     assert promised
