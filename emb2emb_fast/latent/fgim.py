@@ -2,9 +2,7 @@
 
 import math
 import operator
-import uuid
 import warnings
-import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, Literal
@@ -14,25 +12,22 @@ import torch
 from torch import Tensor, nn
 
 from emb2emb_fast.errors import InputError
+from emb2emb_fast.latent import compiled
 from emb2emb_fast.latent.constraints import Constraints
 from emb2emb_fast.latent.heads import Head
 from emb2emb_fast.latent.networks import Network, unwrap
 from emb2emb_fast.latent.outputs import UNDONE, Output
 from emb2emb_fast.latent.searching import Borrowed, Request, Search
-from emb2emb_fast.latent.targets import as_tensor, widest_dtype
+from emb2emb_fast.latent.targets import as_tensor
 from emb2emb_fast.ops.catalogue import BACKEND_OF, FLOOR
 from emb2emb_fast.ops.checks import check_count, check_floating, check_shape
-from emb2emb_fast.ops.reference.fgim import FGIMResult, Found, Settings, new_found
-from emb2emb_fast.ops.registration import register
+from emb2emb_fast.ops.reference.fgim import FGIMResult, Found, Settings
 
 # Passing these very weights says that they are meant, so only the default's own tuple brings the warning.
 PAPER_WEIGHTS = (1.0, 10.0, 100.0, 1000.0)
 _DEFAULT_WEIGHTS = (1, 10, 100, 1000)
 _MAX_STEPS, _MAX_WEIGHTS = 10_000, 100
 _Borrowed = Borrowed  # its name in pickles
-
-# A compiled graph holds no Python object, so it names its FGIM by a key.
-_by_key: "weakref.WeakValueDictionary[str, FGIM]" = weakref.WeakValueDictionary()
 
 
 class _StraightThrough(torch.autograd.Function):
@@ -94,7 +89,7 @@ class FGIM(nn.Module):
         radius = float(radius) if isinstance(radius, Tensor) and radius.dim() == 0 else radius
         self.radius, self.norm, self.frozen, self.bounds, self.sphere = radius, norm, frozen, bounds, sphere
         self._may_warn = weights is _DEFAULT_WEIGHTS
-        self._take_key()
+        self._key = compiled.new_key(self._run)
         self._request()
 
     @property
@@ -114,7 +109,7 @@ class FGIM(nn.Module):
     def __setstate__(self, state: dict[str, Any]) -> None:
         absent = dict.fromkeys(("output", "radius", "frozen", "bounds")) | {"norm": 2, "sphere": False}
         super().__setstate__(absent | {"_may_warn": False} | state)  # an older pickle lacks these
-        self._take_key()
+        self._key = compiled.new_key(self._run)
 
     def extra_repr(self) -> str:
         shown = self._settings()._asdict() | {"weights": self.weights, "output": self.output, "radius": self.radius}
@@ -181,11 +176,7 @@ class FGIM(nn.Module):
     def _run_as_operation(self, z: Tensor, target: Any, source: Tensor | None, context: Mapping[str, Tensor]) -> Found:
         networks = [network for network in (self.classifier, self.discriminator) if isinstance(network, nn.Module)]
         weights = [weight for network in networks for weight in network.parameters()]
-        word, numbers = (target, None) if isinstance(target, str) else ("", target)
-        number = numbers if isinstance(numbers, (int, float)) else None
-        tensor = None if numbers is None or number is not None else as_tensor(numbers, widest_dtype(z))
-        given = word, number, tensor, source, " ".join(context), list(context.values())
-        return Found(*_operation(self._key, z, *given, weights))
+        return compiled.search(self._key, z, target, source, context, weights)
 
     @contextmanager
     def _prepared(self, z: Tensor, context: Mapping[str, Tensor]) -> Iterator[tuple[Search, torch.dtype | None]]:
@@ -206,10 +197,6 @@ class FGIM(nn.Module):
                 ' weights="auto" finds the smallest move, at any scale.',
                 stacklevel=5,
             )
-
-    def _take_key(self) -> None:
-        self._key = uuid.uuid4().hex
-        _by_key[self._key] = self
 
     def _settings(self) -> Settings:
         tolerance = 1 - self.threshold if self.tolerance is None else self.tolerance
@@ -263,34 +250,3 @@ def _context_tensor(name: str, value: object, z: Tensor) -> Tensor:
     if tensor.shape[:1] != z.shape[:1]:
         raise InputError(f"context[{name!r}] must have z's {z.shape[0]} rows, got shape {list(tensor.shape)}")
     return tensor.to(z.device)
-
-
-def _search_by_key(
-    key: str,
-    z: Tensor,
-    word: str,
-    number: float | None,
-    tensor: Tensor | None,
-    source: Tensor | None,
-    names: str,
-    context: list[Tensor],
-    weights: list[Tensor],
-) -> tuple[Tensor, ...]:
-    """The target is one of `word`, `number` and `tensor`. `weights` only tell the compiler what the search reads."""
-    target = word or (tensor if number is None else number)
-    found = _by_key[key]._run(z, target, source, dict(zip(names.split(), context, strict=True)))
-    return tuple(part.contiguous() for part in found)
-
-
-def _empty_answer(key: str, z: Tensor, *_: object) -> tuple[Tensor, ...]:
-    found, wide = new_found(z), torch.promote_types(z.dtype, torch.float32)
-    return z.new_empty(z.shape), *found[1:4], found.confidence.to(wide), found.distance.to(wide)
-
-
-_operation = register(
-    "fgim",
-    "(str key, Tensor z, str word, Scalar? number, Tensor? tensor, Tensor? source, str names, Tensor[] context,"
-    " Tensor[] weights) -> (Tensor, Tensor, Tensor, Tensor, Tensor, Tensor)",
-    _search_by_key,
-    _empty_answer,
-)

@@ -90,7 +90,8 @@ class Search:
             found, is_sure = fused.fused_fgim(self.backend, _folded(problem) if self._has_one_logit else problem, case)
         if (is_sure and autocast is None) or not len(self._z):
             return found
-        with torch.autocast(self._z.device.type, autocast, enabled=autocast is not None):
+        # A weight that is cast under no_grad must not stay in the cache, where the caller's training would find it.
+        with torch.autocast(self._z.device.type, autocast, enabled=autocast is not None, cache_enabled=False):
             return self._confirmed(found, problem, meaning)
 
     def _as_case(self) -> tuple[fused.Case, Meaning, int]:

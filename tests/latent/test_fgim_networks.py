@@ -195,8 +195,11 @@ def test_successes_hold_under_autocast(backend):
     classifier, z = network(64, 64, 1), torch.randn(2000, 64)
     with torch.autocast("cpu"):
         result = ef.FGIM(classifier).search(z)
-        assert (classifier(result.z).double().sigmoid() > 0.9).all()
+        logits = classifier(result.z)
+    assert (logits.double().sigmoid() > 0.9).all()
     assert result.success.all()
+    logits.sum().backward()
+    assert classifier[0].weight.grad.any()
 
 
 def test_a_classifier_built_under_inference_mode(backend, z):
