@@ -13,6 +13,7 @@ import re
 import time
 from functools import cache
 from pathlib import Path
+from statistics import mean
 
 import emb2emb_fast as ef
 from emb2emb_fast.experiments.sweep import rewrite_each
@@ -71,6 +72,9 @@ class Report:
         """N-gram judge, neural judge, self-BLEU, reference BLEU, perplexity."""
         outputs = rewrite_each(self.rewriter, self.sources, self.targets)
         self.score("auto", outputs)
+        results = self.rewriter.search(self.sources, to_each=self.targets, n=5)
+        print_row("success, %", 100 * mean(result.success for result in results))
+        print_row("five distinct rewrites, %", 100 * mean(len(result.alternatives) == 4 for result in results))
         autoencoder = self.rewriter.autoencoder
         self.score("decode(encode(x))", autoencoder.decode(autoencoder.encode(self.sources)), fluency=False)
         for row in sorted(random.Random(0).sample(range(len(outputs)), 10)):

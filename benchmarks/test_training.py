@@ -12,11 +12,12 @@ import emb2emb_fast as ef
 from emb2emb_fast.text.batching import pad
 from emb2emb_fast.text.tokenizer import Tokenizer
 from emb2emb_fast.training import latent_models, recipes, stages
-from emb2emb_fast.training.assembly import Start, new_model
+from emb2emb_fast.training.assembly import new_model
 from emb2emb_fast.training.corpus import Corpus
 from emb2emb_fast.training.embeddings import encode
 from emb2emb_fast.training.examples import Examples
 from emb2emb_fast.training.loop import fastest_step
+from emb2emb_fast.training.sources import AutoencoderSource
 from emb2emb_fast.training.steps import Step
 
 
@@ -28,7 +29,7 @@ def test_mapping_step(race, rewriter, reviews):
     optimizers = [torch.optim.Adam(part.parameters(), 1e-5) for part in (critic, mapping)]
     loss = latent_models.style_mapping_loss(model, recipe)
     step = fastest_step(loss, parts, model.device)
-    tokens = pad([model.tokenizer.encode(text) for text in reviews[1][:64]]).to(model.device)
+    tokens = pad([model.vocabulary.tokenizer.encode(text) for text in reviews[1][:64]]).to(model.device)
     z = model.autoencoder.encode_tokens(tokens)
 
     def descend(optimizer, loss):
@@ -62,8 +63,10 @@ def test_an_epoch_against_s2s_freeze(race, shared, preset, size):
         examples = Examples(None, None, pairs, None, ((), ()), None)
     recipe = recipes.reshape(recipes.choose_recipe(preset, 1, None), None, None, size)
     tokenizer = Tokenizer.train(examples.words, recipe.vocabulary)
-    ours, theirs = (new_model(examples, tokenizer, recipe, Start(), name) for name in ("emb2emb", "s2s-freeze"))
-    sides = stages._sides(Corpus.of(examples, ours.pieces))
+    ours, theirs = (
+        new_model(examples, tokenizer, recipe, AutoencoderSource(), name) for name in ("emb2emb", "s2s-freeze")
+    )
+    sides = stages._sides(Corpus.of(examples, ours.vocabulary.pieces))
     by_length = replace(sides[1], lengths=sides[0].lengths.maximum(sides[1].lengths))
     batches = by_length.batches(recipe.batch_tokens)[:8]
     rows = torch.cat(batches)

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
 
-from emb2emb_fast import hub
+from emb2emb_fast import huggingface
 from emb2emb_fast.autoencoders.base import AutoencoderConfig, AutoencoderModule
 from emb2emb_fast.errors import InputError
 from emb2emb_fast.latent.mappings import MAX_LAYERS
@@ -58,7 +58,7 @@ class HuggingFaceAutoencoder(AutoencoderModule):
         self.tokenizer_json, self._tokenizer = tokenizer_json, tokenizers.Tokenizer.from_str(tokenizer_json)
         self._tokenizer.no_padding()
         self._tokenizer.no_truncation()
-        library = hub.transformers("a model with a Hugging Face autoencoder")
+        library = huggingface.transformers("a model with a Hugging Face autoencoder")
         if network is None:
             settings = library.AutoConfig.for_model(**config.network)
             network = library.AutoModelForSeq2SeqLM.from_config(settings, trust_remote_code=False)
@@ -73,7 +73,7 @@ class HuggingFaceAutoencoder(AutoencoderModule):
     @classmethod
     def from_pretrained(cls, name: str, latent_size: int | None = None) -> "HuggingFaceAutoencoder":
         """The bottleneck is new, so it restores nothing until it has been tuned."""
-        tokenizer, network = hub.load("AutoModelForSeq2SeqLM", name)
+        tokenizer, network = huggingface.load("AutoModelForSeq2SeqLM", name)
         settings = json.loads(network.config.to_json_string(use_diff=False)) | {"_name_or_path": ""}
         special_tokens = {token: getattr(network.generation_config, token) for token in _SPECIAL_TOKENS}
         config = HuggingFaceConfig(settings, latent_size or network.config.hidden_size, 16, 128, special_tokens)

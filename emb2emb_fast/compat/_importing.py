@@ -10,13 +10,16 @@ from torch import Tensor
 
 from emb2emb_fast.autoencoders.authors import AuthorsAutoencoder, AuthorsConfig
 from emb2emb_fast.errors import InputError
-from emb2emb_fast.latent.weights import load_checked
-from emb2emb_fast.rewriting.folder import cause, check_vacant
-from emb2emb_fast.rewriting.model import MAX_PASSAGE_WORDS, Model, ModelConfig
+from emb2emb_fast.models.base import Model
+from emb2emb_fast.models.config import ModelConfig
+from emb2emb_fast.models.folder import cause, check_vacant
+from emb2emb_fast.models.storage import save_model
+from emb2emb_fast.models.vocabulary import Vocabulary
+from emb2emb_fast.models.weights import load_checked
 from emb2emb_fast.rewriting.rewriter import Rewriter
-from emb2emb_fast.rewriting.storage import save_model
 from emb2emb_fast.text.files import PathLike
 from emb2emb_fast.text.lines import read_lines
+from emb2emb_fast.text.rules import TextRules
 from emb2emb_fast.text.tokenizer import Tokenizer
 
 _DEFAULTS = {
@@ -62,7 +65,7 @@ def import_autoencoder(
     except (InputError, KeyError) as error:
         raise InputError(f"{weights} does not fit config.json and the tokenizer: {cause(error)}") from error
     unused = Tokenizer.train({}, 16)  # a model that trains on this one learns its own
-    model = Model(ModelConfig(autoencoder=config, passage_words=MAX_PASSAGE_WORDS), autoencoder, unused, {})
+    model = Model(ModelConfig(text=TextRules()), autoencoder, Vocabulary(unused, {}))
     save_model(model.eval().requires_grad_(False), out)
     return Rewriter(model)
 

@@ -3,8 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import Protocol
 
-from emb2emb_fast import hub
+from torch import Tensor
+
+from emb2emb_fast import huggingface
 from emb2emb_fast.errors import InputError
+from emb2emb_fast.evaluation.batches import map_padded
 from emb2emb_fast.text.limits import check_texts
 from emb2emb_fast.text.styles import check_styles
 from emb2emb_fast.text.words import word_forms
@@ -51,13 +54,15 @@ class NeuralJudge:
     """A Hugging Face text classifier, by name or folder. It reads as much of a text as its window holds."""
 
     def __init__(self, name: str) -> None:
-        self._tokenizer, self._model = hub.load("AutoModelForSequenceClassification", name)
+        self._tokenizer, self._model = huggingface.load("AutoModelForSequenceClassification", name)
         labels = self._model.config.id2label
         self.styles: Sequence[str] = [labels[number].lower() for number in range(len(labels))]
 
     def __call__(self, texts: Sequence[str]) -> list[str]:
         texts = check_texts(texts)
         rows = self._tokenizer(texts, truncation=True)["input_ids"] if texts else []
-        return [
-            self.styles[number] for number in hub.map_by_length(rows, lambda ids: self._model(ids).logits.argmax(1))
-        ]
+        found = map_padded(rows, self._model.config.pad_token_id or 0, self._classify)
+        return [self.styles[int(number)] for number in found]
+
+    def _classify(self, tokens: Tensor, mask: Tensor) -> Tensor:
+        return self._model(tokens, attention_mask=mask).logits.argmax(1)

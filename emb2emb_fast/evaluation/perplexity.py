@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterator, Sequence
 from torch import Tensor
 from torch.nn import functional as F
 
-from emb2emb_fast import hub
+from emb2emb_fast import huggingface
 from emb2emb_fast.errors import InputError
+from emb2emb_fast.evaluation.batches import map_padded
 from emb2emb_fast.ops.checks import check_count
 from emb2emb_fast.text.limits import checked_texts
 from emb2emb_fast.text.words import word_forms
@@ -59,7 +60,7 @@ class NeuralLanguageModel:
     """A Hugging Face causal model, by name or folder. It reads each text as it stands, after its start token."""
 
     def __init__(self, name: str) -> None:
-        self._name, (self._tokenizer, self._model) = name, hub.load("AutoModelForCausalLM", name)
+        self._name, (self._tokenizer, self._model) = name, huggingface.load("AutoModelForCausalLM", name)
 
     def __call__(self, texts: Sequence[str]) -> list[tuple[float, int]]:
         tokenizer, most = self._tokenizer, self._tokenizer.model_max_length
@@ -67,10 +68,11 @@ class NeuralLanguageModel:
         rows = [[start, *row] for row in tokenizer(list(texts), add_special_tokens=False)["input_ids"]]
         if (longest := max(map(len, rows))) > most:
             raise InputError(f"an output has {longest:,} tokens, but {self._name} reads at most {most:,}")
-        return list(zip(hub.map_by_length(rows, self._surprisal), (len(row) - 1 for row in rows), strict=True))
+        return list(zip(map_padded(rows, start, self._surprisal), (len(row) - 1 for row in rows), strict=True))
 
-    def _surprisal(self, ids: Tensor) -> Tensor:
-        if ids.shape[1] == 1:
-            return ids.new_zeros(len(ids))
-        logits = self._model(ids[:, :-1]).logits
-        return F.cross_entropy(logits.flatten(0, 1), ids[:, 1:].flatten(), reduction="none").view(len(ids), -1).sum(1)
+    def _surprisal(self, tokens: Tensor, mask: Tensor) -> Tensor:
+        if tokens.shape[1] == 1:
+            return tokens.new_zeros(len(tokens))
+        logits = self._model(tokens[:, :-1], attention_mask=mask[:, :-1]).logits
+        each = F.cross_entropy(logits.flatten(0, 1), tokens[:, 1:].flatten(), reduction="none")
+        return (each.view(len(tokens), -1) * mask[:, 1:]).sum(1)

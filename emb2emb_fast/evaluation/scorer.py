@@ -46,8 +46,8 @@ class Scorer:
             raise InputError("there is nothing to score: sources is empty")
         for name, texts in systems.items():
             self.aligned(texts, name)
-        hint = " (references are transposed: give one list a reference, not one a source)"
-        hint *= len(sets) == len(self.sources)
+        seems_transposed = len(sets) == len(self.sources)
+        hint = " (references are transposed: give one list a reference, not one a source)" if seems_transposed else ""
         self.references = [self.aligned(texts, f"reference set {n}", hint) for n, texts in enumerate(sets, 1)]
         self._own_references = _own_references(self.references)
         if tokenize not in TOKENIZERS:

@@ -8,14 +8,14 @@ from typing import Any
 
 import torch
 
+from emb2emb_fast.devices import usable_device
 from emb2emb_fast.errors import InputError
 from emb2emb_fast.evaluation.tables import markdown
 from emb2emb_fast.experiments import charts, report
 from emb2emb_fast.experiments.names import EXPERIMENTS
 from emb2emb_fast.experiments.workbench import SCALES, Findings, Workbench
-from emb2emb_fast.rewriting.rewriter import usable_device
+from emb2emb_fast.randomness import own_random_state
 from emb2emb_fast.text.files import PathLike, atomic_write, make_folder
-from emb2emb_fast.training.randomness import own_random_state
 
 
 def reproduce(

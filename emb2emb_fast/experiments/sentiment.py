@@ -10,13 +10,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from emb2emb_fast import FGIM, MappingRefitter, Rewriter
 from emb2emb_fast.evaluation.judges import NgramJudge
 from emb2emb_fast.evaluation.scorer import Scorer
 from emb2emb_fast.experiments import corpora
-from emb2emb_fast.experiments.grid import Grid
 from emb2emb_fast.experiments.workbench import Findings, Workbench
-from emb2emb_fast.latent.fgim import FGIM, PAPER_WEIGHTS
-from emb2emb_fast.rewriting.rewriter import Rewriter
 
 Move = Callable[[Tensor, str], Tensor]
 
@@ -24,6 +22,7 @@ _STYLE_WEIGHTS = 0.1, 0.5, 0.9, 0.95, 0.99
 _THRESHOLDS = 0.5, 0.9, 0.99, 0.999, 0.9999
 _MULTIPLIERS = 1, 1.5, 2, 2.5, 3
 _ADVERSARIAL_WEIGHT = 0.008
+_FGIM_WEIGHTS = 1, 10, 100, 1000
 _TIMED_ROWS = 64
 
 
@@ -31,7 +30,7 @@ class _Yelp:
     def __init__(self, bench: Workbench) -> None:
         self.bench = bench
         self.splits = {part: corpora.style_split(bench.data, "yelp", part) for part in ("dev", "test")}
-        self.grid = cache(self.new_grid)
+        self.refitter = cache(self.new_refitter)
 
     @cached_property
     def scorers(self) -> dict[str, Scorer]:
@@ -44,7 +43,7 @@ class _Yelp:
         examples = corpora.style_examples(self.bench.data, "yelp", self.bench.scale.sentences)
         return {style: texts[: len(texts) * percent // 100] for style, texts in examples.items()}
 
-    def new_grid(self, text: int = 100, labels: int = 100) -> Grid:
+    def new_refitter(self, text: int = 100, labels: int = 100) -> MappingRefitter:
         """The autoencoder reads `text` percent of the sentences, always for the same number of steps."""
         scale, examples = self.bench.scale, self._examples(labels)
         folder = self.bench.autoencoder(
@@ -55,14 +54,14 @@ class _Yelp:
         )
         settings = {"styles": examples, "autoencoder": folder, "preset": scale.preset}
         rewriter = self.bench.model(f"yelp-{text}-{labels}", lambda: settings)
-        numbers = [number for number, texts in enumerate(examples.values()) for _ in texts]
-        return Grid(self.bench, rewriter, [*chain(*examples.values())], numbers)
+        styles = [style for style, texts in examples.items() for _ in texts]
+        return self.bench.refitter(rewriter, [*chain(*examples.values())], styles)
 
     def score(self, rewriter: Rewriter, move: Move) -> dict[str, Any]:
         """The scores on each split, and the seconds that the move takes for one batch."""
         found: dict[str, Any] = {}
         for part, split in self.splits.items():
-            z, first = rewriter._model.encode(split.sources), split.targets.count("positive")
+            z, first = rewriter.autoencoder.encode_leniently(split.sources), split.targets.count("positive")
             moved = torch.cat([move(z[:first], "positive"), move(z[first:], "negative")])
             found[part] = self.scorers[part](rewriter.autoencoder.decode(moved))
         times = timeit.repeat(lambda: move(z[:_TIMED_ROWS], "positive").cpu(), number=1, repeat=15)
@@ -78,9 +77,10 @@ class _Yelp:
         """Emb2Emb's curve over the style weight."""
 
         def measure(weight: float) -> dict[str, Any]:
-            grid = self.grid(text, labels)
-            grid.fit(kind, style_weight=weight, adversarial_weight=adversarial)
-            return self.score(grid.rewriter, lambda z, to: grid.rewriter.mapping(to)(z))
+            refitter = self.refitter(text, labels)
+            epochs = self.bench.scale.epochs["style-mapping"]
+            refitter.fit(kind, epochs=epochs, style_weight=weight, adversarial_weight=adversarial)
+            return self.score(refitter.rewriter, lambda z, to: refitter.rewriter.mapping(to)(z))
 
         return self.curve(f"{text}-{labels}-{kind}-{adversarial:g}", _STYLE_WEIGHTS, measure)
 
@@ -99,18 +99,18 @@ class _Yelp:
 def table(bench: Workbench) -> Findings:
     """The mean offset, FGIM and Emb2Emb: their curves and most accurate points (Table 2 and Figure 5)."""
     yelp = _Yelp(bench)
-    rewriter = yelp.new_grid().rewriter  # its own copy, which no curve refits
+    rewriter = yelp.new_refitter().rewriter  # its own copy, which no curve refits
 
     def mean_offset(multiplier: float) -> dict[str, Any]:
         return yelp.score(rewriter, lambda z, to: z + multiplier * rewriter.mean_offset(to))
 
     def fgim(threshold: float) -> dict[str, Any]:
-        search = FGIM(rewriter.classifier, threshold, PAPER_WEIGHTS)
+        search = FGIM(rewriter.classifier, threshold, _FGIM_WEIGHTS)
         return yelp.score(rewriter, lambda z, to: search(z, rewriter.styles.index(to)))
 
     def both(threshold: float) -> dict[str, Any]:
         weights: dict[str, Any] = {"style_weight": 0.5, "adversarial_weight": _ADVERSARIAL_WEIGHT}
-        search = FGIM(rewriter.classifier, threshold, PAPER_WEIGHTS, discriminator=rewriter.discriminator, **weights)
+        search = FGIM(rewriter.classifier, threshold, _FGIM_WEIGHTS, discriminator=rewriter.discriminator, **weights)
         return yelp.score(rewriter, lambda z, to: search(rewriter.mapping(to)(z), rewriter.styles.index(to), z))
 
     curves = {

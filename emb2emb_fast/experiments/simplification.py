@@ -5,14 +5,13 @@ from functools import cached_property, partial
 from itertools import chain
 from typing import Any
 
+from emb2emb_fast import MLP, OffsetNet, ResNet, Rewriter
 from emb2emb_fast.evaluation.scorer import Scorer
 from emb2emb_fast.experiments import corpora
-from emb2emb_fast.experiments.grid import Grid
 from emb2emb_fast.experiments.workbench import Findings, Workbench
-from emb2emb_fast.latent.mappings import MAPPINGS
-from emb2emb_fast.rewriting.rewriter import Rewriter
 
 _SYSTEMS = "S2S-Scratch", "S2S-Pretrain", "S2S-MLP", "S2S-Freeze", "Emb2Emb"
+_MAPPINGS = {"offsetnet": OffsetNet, "mlp": MLP, "resnet": ResNet}
 _STRENGTHS = 0.5, 0.75, 1, 1.25, 1.5, 2
 _BRACKET = re.compile(r"- ?([lr][rsc]b) ?-")  # TurkCorpus writes "(" as -lrb-, which a decoder gives as three words
 _LEAST_BLEU = 70  # without a floor, SARI would choose to delete ever more
@@ -49,7 +48,9 @@ class _Wikipedia:
 
 
 def _score(scorer: Scorer, rewriter: Rewriter, **settings: Any) -> dict[str, Any]:
-    return scorer([_BRACKET.sub(r" -\1- ", text) for text in rewriter.rewrite(scorer.sources, **settings)])
+    """As published, names and numbers have no protection."""
+    outputs = rewriter.rewrite(scorer.sources, protect=False, n=None, **settings)
+    return scorer([_BRACKET.sub(r" -\1- ", text) for text in outputs])
 
 
 def table(bench: Workbench) -> Findings:
@@ -58,7 +59,7 @@ def table(bench: Workbench) -> Findings:
 
     def system(name: str) -> dict[str, Any]:
         rewriter = wiki.model(name)
-        record = rewriter._model.config.training
+        record = rewriter.training_record
         times = {key: record[key] for key in ("epoch_seconds", "encoding_seconds") if key in record}
         return _score(wiki.test, rewriter, method="offset" if name == "emb2emb" else "auto") | times
 
@@ -80,14 +81,14 @@ def table(bench: Workbench) -> Findings:
 def ablation(bench: Workbench) -> Findings:
     """Each mapping at each weight of the adversarial term, on the dev set (Figures 4 and 7)."""
     wiki = _Wikipedia(bench)
-    grid = Grid(bench, wiki.model("emb2emb"), [*chain(*zip(*wiki.texts[:2], strict=True))])
+    refitter = bench.refitter(wiki.model("emb2emb"), [*chain(*zip(*wiki.texts[:2], strict=True))])
 
     def measure(kind: str, weight: float) -> dict[str, Any]:
-        grid.fit(kind, adversarial_weight=weight)
-        return _score(wiki.dev, grid.rewriter, method="offset")
+        refitter.fit(kind, epochs=bench.scale.epochs["pair-mapping"], adversarial_weight=weight)
+        return _score(wiki.dev, refitter.rewriter, method="offset")
 
     findings = Findings({}, axes=("adversarial_weight", "bleu"))
-    for kind, network in MAPPINGS.items():
+    for kind, network in _MAPPINGS.items():
         for weight in bench.scale.adversarial_weights:
             scores = bench.result(f"wiki-{kind}-{weight:g}", partial(measure, kind, weight))
             findings.rows[f"{network.__name__}, λ_adv {weight:g}"] = scores

@@ -9,11 +9,11 @@ from typing import Any
 
 from tqdm import tqdm
 
+from emb2emb_fast import Rewriter
 from emb2emb_fast.errors import InputError
 from emb2emb_fast.evaluation.scorer import Judging, Scorer
 from emb2emb_fast.evaluation.tables import curve_rows
 from emb2emb_fast.experiments import charts, report
-from emb2emb_fast.rewriting.rewriter import Rewriter
 from emb2emb_fast.text.files import PathLike, atomic_write, make_folder
 from emb2emb_fast.text.limits import check_texts
 
@@ -22,7 +22,7 @@ _EXAMPLES = 50
 
 def rewrite_each(rewriter: Rewriter, texts: Sequence[str], targets: Sequence[str], **settings: Any) -> list[str]:
     """Rewrite every text toward its own target."""
-    return rewriter.rewrite(texts, to_each=targets, **settings)
+    return rewriter.rewrite(texts, to_each=targets, n=None, **settings)
 
 
 def sweep(

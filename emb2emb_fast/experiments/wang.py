@@ -4,13 +4,13 @@ from functools import cached_property, partial
 from itertools import chain
 from typing import Any
 
+from emb2emb_fast import Rewriter
 from emb2emb_fast.evaluation.judges import NgramJudge
 from emb2emb_fast.evaluation.perplexity import NgramLanguageModel
 from emb2emb_fast.evaluation.scorer import Scorer
 from emb2emb_fast.experiments import corpora
 from emb2emb_fast.experiments.sweep import rewrite_each
 from emb2emb_fast.experiments.workbench import Findings, Workbench
-from emb2emb_fast.rewriting.rewriter import Rewriter
 
 _STRENGTHS = 0.75, 1, 1.25, 1.5, 2, 3
 _WANTED_ACCURACY = 92
@@ -46,7 +46,8 @@ class _Corpus:
 
     def score(self, rewriter: Rewriter, part: str, **settings: Any) -> dict[str, Any]:
         split = self.splits[part]
-        return _published_scores(self.scorers[part](rewrite_each(rewriter, split.sources, split.targets, **settings)))
+        outputs = rewrite_each(rewriter, split.sources, split.targets, protect=False, **settings)  # as published
+        return _published_scores(self.scorers[part](outputs))
 
     def tuned(self, rewriter: Rewriter, method: str) -> dict[str, Any]:
         """At the least strength that is accurate enough on dev, or else the most accurate."""
@@ -56,7 +57,7 @@ class _Corpus:
             if not max(accuracies.values()) - 5 < accuracies[strength] < _WANTED_ACCURACY:
                 break
         best = max(accuracies, key=accuracies.__getitem__)
-        record = {"reconstruction_bleu": rewriter._model.config.training["reconstruction_bleu"]}
+        record = {"reconstruction_bleu": rewriter.training_record["reconstruction_bleu"]}
         return self.score(rewriter, "test", method=method, strength=best) | record | {"setting": f"strength {best:g}"}
 
     def baselines(self) -> dict[str, Any]:

@@ -9,11 +9,9 @@ from typing import Any
 
 import torch
 
+from emb2emb_fast import InputError, MappingRefitter, Rewriter, train
 from emb2emb_fast.experiments.charts import Point
-from emb2emb_fast.rewriting.folder import holds_model
-from emb2emb_fast.rewriting.rewriter import Rewriter
 from emb2emb_fast.text.files import atomic_write
-from emb2emb_fast.training.pipeline import train
 
 
 @dataclass(frozen=True)
@@ -76,10 +74,17 @@ class Workbench:
 
     def model(self, name: str, settings: Callable[[], dict[str, Any]]) -> Rewriter:
         """Train the model with these arguments, unless it is there."""
-        if not holds_model(self.folder(name)):
+        folder = self.folder(name)
+        try:
+            return Rewriter.load(folder, self.device)
+        except InputError:
             self._announce(name)
-            train(out=self.folder(name), device=self.device, progress=self.progress, **settings())
-        return Rewriter.load(self.folder(name), self.device)
+        train(out=folder, device=self.device, progress=self.progress, **settings())
+        return Rewriter.load(folder, self.device)
+
+    def refitter(self, rewriter: Rewriter, texts: Sequence[str], styles: Sequence[str] = ()) -> MappingRefitter:
+        preset = self.scale.preset
+        return MappingRefitter(rewriter, texts, styles, preset=preset, scratch=self.out, progress=self.progress)
 
     def autoencoder(self, name: str, texts: Callable[[], list[str]], **settings: Any) -> Path:
         """The folder of a plain autoencoder that has seen no label."""

@@ -1,1 +1,1 @@
-"""The Rewriter, its methods and the model folder."""
+"""The Rewriter: split, select, propose, check and assemble, with the editors and checkers that it uses."""

@@ -5,9 +5,9 @@ from typing import Any
 import torch
 
 from emb2emb_fast import __version__
+from emb2emb_fast.models.folder import find_folder
+from emb2emb_fast.models.storage import load_model, stored_version
 from emb2emb_fast.ops import backends
-from emb2emb_fast.rewriting.folder import FORMAT_VERSION, find_folder
-from emb2emb_fast.rewriting.storage import load_model
 from emb2emb_fast.text.files import PathLike
 
 
@@ -23,13 +23,15 @@ def info(folder: PathLike | None = None) -> dict[str, Any]:
         "instruction_sets": sets,
         "threads": torch.get_num_threads(),
         "model": str(folder),
-        "format_version": FORMAT_VERSION,
+        "format_version": stored_version(folder),
         "kind": model.config.kind,
-        "autoencoder": model.config.autoencoder.kind,
+        "autoencoder": model.autoencoder.config.kind,
         "styles": model.styles,
-        "methods": list(model.methods),
+        "methods": list(model.config.methods),
+        "editors": [method.editor for method in model.config.methods.values()],
+        "language": model.config.text.language,
         "latent_size": model.autoencoder.latent_size,
-        "vocabulary": len(model.tokenizer),
+        "vocabulary": len(model.vocabulary),
         "parameters": sum(parameter.numel() for parameter in model.parameters()),
         "training": model.config.training,
     }

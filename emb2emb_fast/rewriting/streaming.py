@@ -6,7 +6,6 @@ import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -14,9 +13,9 @@ from tqdm import tqdm
 
 from emb2emb_fast.errors import InputError
 from emb2emb_fast.ranks import Ranks, joined
-from emb2emb_fast.rewriting.documents import BATCH
 from emb2emb_fast.rewriting.results import Rewrite
 from emb2emb_fast.rewriting.rewriter import Rewriter
+from emb2emb_fast.rewriting.steps.split import BATCH
 from emb2emb_fast.rewriting.targets import is_no_target
 from emb2emb_fast.text.files import PathLike, atomic_write
 from emb2emb_fast.text.formats import registry
@@ -56,13 +55,17 @@ def rewrite_file(
     """Rewrite a file, a list of texts or standard input into a file or standard output.
 
     Each record gives one record, in which only the text has changed. With `into`, the text stays, and three
-    columns are added: that one, and the same name with "_success" and "_confidence". `to_each` names the column
-    that holds each row's target. `settings` are those of `Rewriter.rewrite`.
+    columns are added: that one, and the same name with "_success" and "_confidence". With `n`, each alternative
+    adds three more, from NAME_2 on. `to_each` names the column that holds each row's target.
+    `settings` are those of `Rewriter.rewrite`.
 
     The output has `output_format`, or the format that its name says, or else the input's. It appears only once it
     is whole, so it may be the input. If `distributed`, the processes of a torchrun job share the work, and the
     first one writes and counts.
     """
+    for name in "keep", "ban":
+        if isinstance(settings.get(name), Iterator):  # every batch reads them again
+            settings[name] = list(settings[name])
     rewriter.stream((), to_each=None if to_each is None else (), **settings)  # refused before any input is awaited
     if not isinstance(to_each, str | None):
         raise InputError("for a file, to_each is the name of the column that holds the targets")
@@ -70,6 +73,9 @@ def rewrite_file(
         raise InputError("under torchrun every process reads the input, so it must be a file")
     if into is not None and (as_json or not into.strip()):
         raise InputError("--into needs a name for the new column, and cannot go with --json")
+    n = settings.get("n") or 1
+    if n > 1 and into is None and not as_json:
+        raise InputError("a record has room for one rewrite; for more, give --json or --into")
     listed = not (input is None or isinstance(input, str | os.PathLike))
     if listed and (column, format, sheet) != (None, None, None):
         raise InputError("--column, --format and --sheet describe an input file, and cannot apply to a list of texts")
@@ -93,7 +99,7 @@ def rewrite_file(
             file = sys.stdout.buffer if output is None else stack.enter_context(atomic_write(output))
             if output_format in registry.BINARY and file.isatty():
                 raise InputError(f"a terminal cannot show {output_format}; give --output, or --output-format csv")
-            writer = _results(file, output_format) if as_json else _records(source, file, output_format, into)
+            writer = _results(file, output_format) if as_json else _records(source, file, output_format, into, n)
             job.deliver_to(file, stack.enter_context(writer))
         for row in stack.enter_context(tqdm(rows, unit=" rows", disable=not (progress and ranks.leads), delay=2)):
             job.add(source, row)
@@ -187,9 +193,11 @@ def _same_file(first: PathLike, second: PathLike) -> bool:
 
 
 @contextmanager
-def _records(source: Source, file: BinaryIO, format: str, into: str | None) -> Iterator[Emit]:
+def _records(source: Source, file: BinaryIO, format: str, into: str | None, n: int) -> Iterator[Emit]:
     """Write each record with its rewrite: in the text's place, or in new columns."""
-    added: dict[str, type] = {} if into is None else {into: str, f"{into}_success": bool, f"{into}_confidence": float}
+    added: dict[str, type] = {}
+    for name in () if into is None else [into, *(f"{into}_{rank}" for rank in range(2, n + 1))]:
+        added |= {name: str, f"{name}_success": bool, f"{name}_confidence": float}
     checked = 0
 
     def check_names() -> None:
@@ -205,8 +213,9 @@ def _records(source: Source, file: BinaryIO, format: str, into: str | None) -> I
             write(row, result.text, {})
             return
         check_names()
-        cells = result.text, result.success, round(result.confidence, 6)
-        write(row, row.text, dict(zip(added, cells, strict=True)) if result.sentences else {})
+        versions = (result, *result.alternatives) if result.sentences else ()
+        cells = [cell for own in versions for cell in (own.text, own.success, round(own.confidence, 6))]
+        write(row, row.text, dict(zip(added, cells, strict=False)))
 
     check_names()
     with registry.open_writer(source, file, format, added) as write:
@@ -221,7 +230,10 @@ def _results(file: BinaryIO, format: str) -> Iterator[Emit]:
 
 
 def _as_json(result: Rewrite) -> str:
-    fields = asdict(result)
-    for sentence in fields["sentences"]:
-        del sentence["sentences"]
-    return json.dumps(fields)
+    sentences = [_fields(sentence) for sentence in result.sentences]
+    alternatives = [_fields(alternative) for alternative in result.alternatives]
+    return json.dumps(_fields(result) | {"sentences": sentences, "alternatives": alternatives})
+
+
+def _fields(result: Rewrite) -> dict[str, object]:
+    return {name: getattr(result, name) for name in ("source", "text", "success", "confidence", "reason", "edits")}

@@ -1,8 +1,10 @@
-"""What a rewrite changed, word by word."""
+"""What a rewrite changed, as stretches on one line, each "kept", "removed" or "added"."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from difflib import SequenceMatcher
+
+from emb2emb_fast.text.edits import Edit
 
 _PIECE = re.compile(r"\s*(?:[\w'’]+|\S)")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
@@ -11,8 +13,18 @@ _WINDOW = 120  # words that are aligned at a time, since aligning takes quadrati
 Opcode = tuple[str, int, int, int, int]
 
 
+def stretches(source: str, edits: Iterable[Edit]) -> Iterator[tuple[str, str]]:
+    """For a rewrite of ours, whose edits are known."""
+    position = 0
+    for start, stop, replacement in [*edits, Edit(len(source), len(source), "")]:
+        for kind, stretch in ("kept", source[position:start]), ("removed", source[start:stop]), ("added", replacement):
+            if stretch:
+                yield kind, _CONTROL.sub(" ", stretch)
+        position = stop
+
+
 def differences(source: str, text: str) -> Iterator[tuple[str, str]]:
-    """Stretches of both texts on one line, each "kept", "removed" or "added"."""
+    """For any two texts, such as a source and a rival's output, which must be aligned word by word."""
     old, new = (_PIECE.findall(_CONTROL.sub(" ", version).rstrip()) for version in (source, text))
     before, after = ([piece.lstrip() for piece in pieces] for pieces in (old, new))
     for tag, a, b, c, d in _align(before, after):

@@ -1,7 +1,7 @@
 """Split text into the lower-cased words that models read, remembering where each one stood.
 
 Typed text ("Didn't!") and tokenized text ("did n't !") give the same words. Stored models depend
-on this split, so a change to it needs a new model format version.
+on this split, and name it as `word_splitter` 1; another split must take another number.
 """
 
 from functools import lru_cache
@@ -24,6 +24,9 @@ _WORD = regex.compile(
     """,
     regex.VERBOSE | regex.IGNORECASE,
 )
+_CLITIC = regex.compile(CLITIC)
+_CLOSING = regex.compile(r"[.,;:!?)…]+")
+_PLAIN = regex.compile(r"[\p{L}\p{M}'/-]*[\p{L}\p{M}]|,")
 
 
 class Word(NamedTuple):
@@ -40,14 +43,42 @@ def _split_chunk(chunk: str) -> tuple[Word, ...]:
     return tuple(Word(match[0].lower().replace("’", "'"), *match.span()) for match in _WORD.finditer(chunk))
 
 
-def split_words(text: str) -> list[Word]:
+def split_words(text: str, offset: int = 0) -> list[Word]:
+    """`offset` is added to every span."""
     words, position = [], 0
     for chunk in text.split():
         position = text.index(chunk, position)
-        words += [Word(form, position + start, position + end) for form, start, end in _split_chunk(chunk)]
+        shift = position + offset
+        words += [Word(form, shift + start, shift + end) for form, start, end in _split_chunk(chunk)]
         position += len(chunk)
     return words
 
 
 def word_forms(text: str) -> list[str]:
     return [word.form for chunk in text.split() for word in _split_chunk(chunk)]
+
+
+@lru_cache(maxsize=1 << 15)
+def is_plain(form: str) -> bool:
+    """Whether it is a word of letters, or a comma."""
+    return bool(_PLAIN.fullmatch(form))
+
+
+def has_letters(form: str) -> bool:
+    return any(map(str.isalpha, form))
+
+
+@lru_cache(maxsize=1 << 15)
+def is_clitic(form: str) -> bool:
+    return bool(_CLITIC.fullmatch(form))
+
+
+@lru_cache(maxsize=1 << 15)
+def is_closing(form: str) -> bool:
+    """Whether it is punctuation that ends something."""
+    return bool(_CLOSING.fullmatch(form))
+
+
+def leans_left(form: str) -> bool:
+    """Whether typed text puts no space before it."""
+    return is_clitic(form) or is_closing(form)

@@ -11,9 +11,9 @@ from emb2emb_fast.autoencoders.base import AutoencoderModule
 from emb2emb_fast.autoencoders.huggingface import HuggingFaceAutoencoder
 from emb2emb_fast.autoencoders.lstm import LSTMAutoencoder
 from emb2emb_fast.autoencoders.tokens import TokenAutoencoder
+from emb2emb_fast.models.base import Model
+from emb2emb_fast.models.styles import FillingModel
 from emb2emb_fast.ops import backends
-from emb2emb_fast.rewriting.model import Model
-from emb2emb_fast.rewriting.style_model import StyleModel
 from emb2emb_fast.text.tokenizer import PAD
 from emb2emb_fast.training.corpus import Corpus
 from emb2emb_fast.training.loop import Run
@@ -46,7 +46,7 @@ def in_half_precision(loss: Callable[[Tensor], Tensor], model: AutoencoderModule
 
 
 def train_autoencoder(run: Run, model: Model, corpus: Corpus, recipe: Recipe, anchors: Tensor | None = None) -> None:
-    """With the critic's `anchors` it is taught: the fill offsets learn with it, and masks fall on telling words."""
+    """With `anchors` it is taught: the fill offsets learn with it, and masks fall on telling words."""
     autoencoder = model.autoencoder
     if isinstance(autoencoder, HuggingFaceAutoencoder):
         _tune(run, autoencoder, corpus, recipe.epochs)
@@ -54,20 +54,21 @@ def train_autoencoder(run: Run, model: Model, corpus: Corpus, recipe: Recipe, an
         _denoise(run, model, corpus, recipe, anchors)
     if isinstance(autoencoder, LSTMAutoencoder) and autoencoder.config.feed_latent:
         run.reseed("standardization")
-        _standardize_latent(model, corpus.sample(5000 if run.seconds is None else min(20 * run.seconds, 5000)))
+        sample = corpus.sample(5000 if run.seconds is None else min(20 * run.seconds, 5000))
+        _standardize_latent(model, autoencoder, sample)
     # Rounded here, the weights are stored at half the size, and all that follows sees them as they will load.
     autoencoder.requires_grad_(False).half().float()
 
 
 def new_noise(model: Model, recipe: Recipe, anchors: Tensor | None) -> Noise:
-    starts = torch.tensor(model.tokenizer.starts_word)
+    starts = torch.tensor(model.vocabulary.tokenizer.starts_word)
     return Noise(starts, torch.ones(len(starts)) if anchors is None else anchors, recipe.drop, recipe.mask)
 
 
 def _denoise(run: Run, model: Model, corpus: Corpus, recipe: Recipe, anchors: Tensor | None) -> None:
-    autoencoder, noise = model.autoencoder, new_noise(model, recipe, anchors)
-    start_at_unigrams(autoencoder.output_layer()[1], corpus.token_counts(len(model.tokenizer)))
-    taught = model if isinstance(model, StyleModel) and anchors is not None else None
+    autoencoder, noise = model.token_autoencoder, new_noise(model, recipe, anchors)
+    start_at_unigrams(autoencoder.output_layer()[1], corpus.token_counts(len(model.vocabulary)))
+    taught = model if isinstance(model, FillingModel) and anchors is not None else None
 
     def loss(rows: Tensor) -> Tensor:
         tokens = corpus.padded(rows)
@@ -104,21 +105,20 @@ def _tune(run: Run, model: HuggingFaceAutoencoder, corpus: Corpus, most: float) 
 
 
 @torch.no_grad()
-def _standardize_latent(model: Model, sample: Corpus) -> None:
+def _standardize_latent(model: Model, autoencoder: LSTMAutoencoder, sample: Corpus) -> None:
     """Give z zero mean and unit spread, which changes no decoded text.
 
     The layer norm lets training hide the signal under one large constant vector. Cosine distances
     would then all be near zero, and FGIM's smallest step would leave the data far behind.
     """
-    autoencoder = model.autoencoder
     z = autoencoder.encode_tokens(sample.padded())
     autoencoder.latent_mean.copy_(z.mean(0))
     autoencoder.latent_scale.copy_(z.var(0).mean().sqrt().clamp(min=1e-3))
-    if isinstance(model, StyleModel) and model.config.language_model:
+    if isinstance(model, FillingModel):
         model.fill_offsets.weight.div_(autoencoder.latent_scale)
 
 
-def train_fill_offsets(run: Run, model: StyleModel, corpus: Corpus, recipe: Recipe, anchors: Tensor) -> None:
+def train_fill_offsets(run: Run, model: FillingModel, corpus: Corpus, recipe: Recipe, anchors: Tensor) -> None:
     """Learn the moves through a frozen autoencoder that was not taught these styles."""
     recipe, corpus = replace(recipe, mask=1.0, teacher_forcing=1.0), corpus.select((corpus.labels >= 0).any(1))
     noise, offsets = new_noise(model, recipe, anchors), model.fill_offsets

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from emb2emb_fast.errors import InputError
-from emb2emb_fast.latent.weights import distinct_weights
+from emb2emb_fast.models.weights import distinct_weights
 from emb2emb_fast.text.files import atomic_write
 
 # Every stage that saves a checkpoint, as STAGE.safetensors. A run removes these files and no others.
@@ -18,7 +18,7 @@ STAGES = ("critic", "autoencoder", "fill-offsets", "language-model", "classifier
 
 
 @dataclass
-class Position:
+class StageProgress:
     seconds: float | None  # the stage's allowance
     elapsed: float = 0.0
     step: int = 0
@@ -27,10 +27,10 @@ class Position:
     run_clock: float = 0.0
 
 
-Checkpoint = tuple[Position, dict[str, Tensor]]
+Checkpoint = tuple[StageProgress, dict[str, Tensor]]
 
 
-def write_checkpoint(path: Path, module: nn.Module, optimizer: torch.optim.Optimizer, position: Position) -> None:
+def write_checkpoint(path: Path, module: nn.Module, optimizer: torch.optim.Optimizer, position: StageProgress) -> None:
     tensors = {f"module.{key}": value for key, value in distinct_weights(module).items()}
     for number, state in optimizer.state_dict()["state"].items():
         tensors |= {f"optimizer.{number}.{key}": value for key, value in state.items()}
@@ -45,12 +45,12 @@ def read_checkpoint(path: Path) -> Checkpoint | None:
     try:
         with safetensors.safe_open(path, "pt") as file:
             tensors = {key: file.get_tensor(key).clone() for key in file.keys()}  # noqa: SIM118 (not a dict)
-            return Position(**json.loads(file.metadata()["position"])), tensors
+            return StageProgress(**json.loads(file.metadata()["position"])), tensors
     except (safetensors.SafetensorError, ValueError, TypeError, KeyError) as error:
         raise InputError(f"the checkpoint {path} is damaged: {error}") from error
 
 
-def restore(checkpoint: Checkpoint, module: nn.Module, optimizer: torch.optim.Optimizer) -> Position:
+def restore(checkpoint: Checkpoint, module: nn.Module, optimizer: torch.optim.Optimizer) -> StageProgress:
     weights: dict[str, Tensor] = {}
     moments: dict[int, dict[str, Tensor]] = {}
     for key, tensor in checkpoint[1].items():

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from emb2emb_fast.rewriting.model import Model
+from emb2emb_fast.models.base import Model
 from emb2emb_fast.training.corpus import Corpus
 from emb2emb_fast.training.disk import mapped
 
@@ -21,7 +21,7 @@ def chunk_size(model: Model) -> int:
 
 def encode(model: Model, corpus: Corpus) -> Tensor:
     if model.reads_tokens:
-        return model.autoencoder.encode_tokens(corpus.padded())
+        return model.token_autoencoder.encode_tokens(corpus.padded())
     return model.encode(corpus.texts())
 
 

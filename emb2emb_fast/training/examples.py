@@ -14,14 +14,15 @@ import torch
 from torch import Tensor
 
 from emb2emb_fast.errors import InputError
-from emb2emb_fast.rewriting.aspects import UNLABELLED, Aspect, Aspects
-from emb2emb_fast.rewriting.model import MAX_PASSAGE_WORDS
+from emb2emb_fast.models.aspects import Aspect, Aspects
 from emb2emb_fast.text.limits import checked_texts
-from emb2emb_fast.text.sentences import split_passages
+from emb2emb_fast.text.rules import MAX_PASSAGE_WORDS
+from emb2emb_fast.text.sentences import short_sentences
 from emb2emb_fast.text.styles import check_style_mapping
 from emb2emb_fast.text.words import word_forms
 from emb2emb_fast.training.disk import TextStore
 from emb2emb_fast.training.labels import LabelColumn
+from emb2emb_fast.training.shares import UNLABELLED, stated_shares
 
 SOURCE, TARGET = 0.0, 1.0  # the labels of a pair's sides
 
@@ -44,9 +45,11 @@ class Examples:
         unlabelled: Iterable[str] | None,
         special_labels: tuple[Sequence[str], Sequence[str]],
         scratch: Path | None,
+        language: str | None = None,
     ) -> None:
         if sum(given is not None for given in (styles, table, pairs)) > 1:
             raise InputError("give only one of styles, a labelled table and pairs")
+        self.language = language
         self.words: Counter[str] = Counter()
         self.lengths: Counter[int] = Counter()
         self.aspects: Aspects | None = None
@@ -90,7 +93,7 @@ class Examples:
         """A text's passages and their words. Blank and fill works best on `short` ones."""
         if len(forms := word_forms(text)) <= (_SHORT_LINE if short else MAX_PASSAGE_WORDS):
             return [(text.strip(), forms)] if forms else []
-        passages = (passage.words for passage in split_passages(text, _STYLE_PASSAGE if short else MAX_PASSAGE_WORDS))
+        passages = short_sentences(text, _STYLE_PASSAGE if short else MAX_PASSAGE_WORDS, self.language or "en")
         return [(text[words[0].start : words[-1].end], [word.form for word in words]) for words in passages]
 
     def _read_styles(self, styles: Mapping[str, Iterable[str]]) -> Iterator[str]:
@@ -125,7 +128,7 @@ class Examples:
         coded = torch.tensor(self._labels).long().view(-1, len(columns))
         labels = torch.stack([torch.tensor(meaning)[own] for meaning, own in zip(meanings, coded.T, strict=True)], 1)
         self._labels = array("f", labels.float().numpy().tobytes())
-        counts = (self.aspects.stated_shares(labels) > 0.5).sum(0).tolist()
+        counts = (stated_shares(self.aspects, labels) > 0.5).sum(0).tolist()
         for style, number, count in zip(self.aspects.styles, self.aspects.aspect_of, counts, strict=True):
             aspect = aspects[number]
             if aspect.graded and count < _LEAST_SENTENCES:

@@ -7,9 +7,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from emb2emb_fast.errors import InputError
-from emb2emb_fast.rewriting.aspects import UNLABELLED, UNSTATED, Aspect, as_number, with_decimal_point
+from emb2emb_fast.models.aspects import Aspect
 from emb2emb_fast.text.limits import MAX_STYLES
 from emb2emb_fast.text.names import fold
+from emb2emb_fast.text.numbers import as_number, with_decimal_point
+from emb2emb_fast.training.shares import UNLABELLED, UNSTATED
 
 DEFAULT_NO_LABEL = ("no majority", "n/a")
 DEFAULT_UNSTATED = ("unknown",)

@@ -5,13 +5,14 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from emb2emb_fast.latent.mappings import OffsetNet
-from emb2emb_fast.rewriting.pair_model import PairModel
-from emb2emb_fast.rewriting.style_model import StyleModel
-from emb2emb_fast.training.checkpoints import Position
+from emb2emb_fast.models.pairs import Emb2EmbModel
+from emb2emb_fast.models.styles import StyleModel
+from emb2emb_fast.training.checkpoints import StageProgress
 from emb2emb_fast.training.embeddings import Embeddings
 from emb2emb_fast.training.loop import Run
 from emb2emb_fast.training.mapping_loss import MappingLoss, StyleTerm
 from emb2emb_fast.training.recipes import Recipe
+from emb2emb_fast.training.shares import stated_shares
 from emb2emb_fast.training.text_models import Balance
 
 BATCH = 64
@@ -31,12 +32,12 @@ def _steps(rows: int) -> int:
 def _others(model: StyleModel, labels: Tensor) -> Tensor:
     """[N, S]: how far each row has another style of the same aspect."""
     stated = labels[:, model.aspects.aspect_of] >= 0
-    return stated * (1 - model.aspects.stated_shares(labels))
+    return stated * (1 - stated_shares(model.aspects, labels))
 
 
 def set_mean_offsets(model: StyleModel, z: Embeddings, labels: Tensor) -> None:
     """Shen et al.'s baseline: the mean of a style's vectors less the mean of the others."""
-    model.mean_offsets.copy_(z.mean(model.aspects.stated_shares(labels)) - z.mean(_others(model, labels)))
+    model.mean_offsets.copy_(z.mean(stated_shares(model.aspects, labels)) - z.mean(_others(model, labels)))
 
 
 def train_classifier(run: Run, model: StyleModel, z: Embeddings, labels: Tensor, recipe: Recipe) -> None:
@@ -107,12 +108,14 @@ def train_style_mappings(
     )
 
 
-def pair_mapping_loss(model: PairModel, recipe: Recipe) -> MappingLoss:
+def pair_mapping_loss(model: Emb2EmbModel, recipe: Recipe) -> MappingLoss:
     """Mai et al.'s supervised loss: the cosine distance to the target's vector, and the adversarial term."""
     return MappingLoss([model.mapping], model.discriminator, recipe.adversarial_weight)
 
 
-def train_pair_mapping(run: Run, model: PairModel, z: Embeddings, recipe: Recipe, epochs: float = 10) -> Position:
+def train_pair_mapping(
+    run: Run, model: Emb2EmbModel, z: Embeddings, recipe: Recipe, epochs: float = 10
+) -> StageProgress:
     """`z` holds each source's vector, and then its target's."""
     sides, steps = torch.arange(len(z)) % 2, _steps(len(z) // 2)
     model.mean_offset.copy_(z.mean(F.one_hot(sides).float()).diff(dim=0)[0])

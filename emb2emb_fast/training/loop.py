@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 from emb2emb_fast.ops import backends
 from emb2emb_fast.ranks import Ranks
-from emb2emb_fast.training.checkpoints import Position, read_checkpoint, restore, write_checkpoint
+from emb2emb_fast.training.checkpoints import StageProgress, read_checkpoint, restore, write_checkpoint
 from emb2emb_fast.training.mapping_loss import FusedMappingStep, MappingLoss
 from emb2emb_fast.training.steps import GraphedStep, Step
 
@@ -89,7 +89,7 @@ class Run:
         epochs: float,
         rates: Mapping[nn.Module, float],
         gather: Callable[[Tensor], Sequence[Tensor]] | None = None,
-    ) -> Position:
+    ) -> StageProgress:
         """Train the modules in `rates` for `epochs` or for the stage's share of the time, whichever ends first.
 
         `batches` draws one epoch's row numbers, and `loss` takes one batch of them. With `gather`, it takes
@@ -115,7 +115,7 @@ class Run:
         name: str,
         module: nn.Module,
         step: Step,
-        position: Position,
+        position: StageProgress,
         batches: Callable[[], Sequence[Tensor]],
         epochs: float,
         gather: Callable[[Tensor], Sequence[Tensor]],
@@ -145,19 +145,19 @@ class Run:
                     due = self.clock() + max(_CHECKPOINT_SECONDS, (self.clock() - start) / _CHECKPOINT_SHARE)
             bar.n = 1.0
 
-    def _save(self, name: str, module: nn.Module, step: Step, position: Position) -> None:
+    def _save(self, name: str, module: nn.Module, step: Step, position: StageProgress) -> None:
         if self.folder is not None:
             position.run_clock = self.clock()
             write_checkpoint(self.folder / f"{name}.safetensors", module, step.optimizer, position)
 
-    def _resume(self, name: str, module: nn.Module, step: Step) -> Position:
+    def _resume(self, name: str, module: nn.Module, step: Step) -> StageProgress:
         allowance = self.allowance(name)
         checkpoint = self.ranks.agree(self.folder and read_checkpoint(self.folder / f"{name}.safetensors"))
         if not checkpoint:
-            return Position(None if allowance == math.inf else allowance)
+            return StageProgress(None if allowance == math.inf else allowance)
         self._origin = min(self._origin, time.monotonic() - checkpoint[0].run_clock)
         return restore(checkpoint, module, step.optimizer)
 
 
-def _progress(position: Position, steps: float) -> float:
+def _progress(position: StageProgress, steps: float) -> float:
     return max(position.step / steps, position.elapsed / position.seconds if position.seconds else 0.0)

@@ -9,26 +9,29 @@ from pathlib import Path
 import torch
 
 from emb2emb_fast.autoencoders.base import Autoencoder
+from emb2emb_fast.devices import usable_device
 from emb2emb_fast.errors import InputError
 from emb2emb_fast.latent.mappings import check_mapping
+from emb2emb_fast.models.config import checked_system
+from emb2emb_fast.models.folder import check_vacant
+from emb2emb_fast.models.storage import save_model
+from emb2emb_fast.randomness import own_random_state
 from emb2emb_fast.ranks import joined, own_device
-from emb2emb_fast.rewriting.folder import check_vacant
-from emb2emb_fast.rewriting.pair_model import check_system
-from emb2emb_fast.rewriting.rewriter import Rewriter, usable_device
-from emb2emb_fast.rewriting.storage import save_model
+from emb2emb_fast.rewriting.rewriter import Rewriter
 from emb2emb_fast.text.files import PathLike, atomic_write
 from emb2emb_fast.text.frames import Frame
 from emb2emb_fast.text.limits import column_names
+from emb2emb_fast.text.rules import check_language
 from emb2emb_fast.text.tokenizer import Tokenizer
-from emb2emb_fast.training.assembly import PRETRAINED, Start, new_model
+from emb2emb_fast.training.assembly import new_model
 from emb2emb_fast.training.corpus import Corpus
 from emb2emb_fast.training.examples import Examples, Table
 from emb2emb_fast.training.inputs import table_and_pairs
 from emb2emb_fast.training.labels import DEFAULT_NO_LABEL, DEFAULT_UNSTATED
 from emb2emb_fast.training.loop import Run
-from emb2emb_fast.training.randomness import own_random_state
 from emb2emb_fast.training.recipes import check_preset, choose_recipe, reshape
-from emb2emb_fast.training.stages import Job
+from emb2emb_fast.training.sources import PRETRAINED, AutoencoderSource
+from emb2emb_fast.training.stages import Training
 from emb2emb_fast.training.workspace import TOKENIZER, scratch_folder, workspace
 
 _PAIR_ADVERSARIAL_WEIGHT = 0.032  # Mai et al.'s best on WikiLarge
@@ -45,6 +48,7 @@ def train(
     unlabelled: Iterable[str] | None = None,
     no_label: Sequence[str] = DEFAULT_NO_LABEL,
     unstated: Sequence[str] = DEFAULT_UNSTATED,
+    language: str | None = None,
     minutes: float | None = None,
     epochs: float | None = None,
     autoencoder: PathLike | Autoencoder | None = None,
@@ -74,6 +78,8 @@ def train(
     `table` may also be a data frame or a file's path. Then `labels` names its label columns and `column` its
     text column, or else `pairs` names the two columns of sources and targets.
 
+    `language` is an ISO 639 code, which picks the text rules; by default it is guessed from the words.
+
     `minutes` is a budget for the whole call, and `epochs` limits the autoencoder's passes. `autoencoder` is a
     model folder or "bundled" to reuse one, "hf:NAME" to tune a Hugging Face encoder-decoder, or any object with
     `encode` and `decode`. A run that was killed goes on from its checkpoints in `out` when it is called again in
@@ -82,8 +88,9 @@ def train(
     if table is None and not isinstance(styles, Mapping) and column_names(styles) is not None:
         styles, table = None, styles
     rows, pairs = table_and_pairs(table, pairs, labels, column)
+    check_language(language)
     check_preset(preset)
-    check_system(system)
+    known_system = checked_system(system)
     check_mapping(mapping, mapping_layers)
     pretrained = isinstance(autoencoder, str) and autoencoder.startswith(PRETRAINED)
     reshaped = (cell, layers) != (None, None) or (latent_size is not None and not pretrained)
@@ -113,7 +120,7 @@ def train(
         folder = Path(out) if out is not None and ranks.leads else None
         if folder is not None:
             check_vacant(folder, overwrite)
-        examples = Examples(styles, rows, pairs, unlabelled, (no_label, unstated), scratch_folder(folder))
+        examples = Examples(styles, rows, pairs, unlabelled, (no_label, unstated), scratch_folder(folder), language)
         recipe = choose_recipe(preset, examples.words.total(), run.seconds)
         recipe = reshape(recipe, cell, layers, latent_size) if reshaped else recipe
         if adversarial_weight is None:
@@ -128,17 +135,18 @@ def train(
             adversarial_weight=adversarial_weight,
         )
         run.reseed("start")
-        start = Start.of(autoencoder, examples, latent_size)
-        if system != "emb2emb" and start.autoencoder is not None and start.tokenizer is None:
+        source = AutoencoderSource.of(autoencoder, examples, latent_size)
+        if system != "emb2emb" and source.autoencoder is not None and source.tokenizer is None:
             raise InputError(f"{system} needs an autoencoder that this library trained")
-        identity = repr((examples.digest, start.digest(), replace(recipe, epochs=0), system, seed))
+        identity = repr((examples.digest, source.digest(), replace(recipe, epochs=0), system, seed))
 
         with workspace(folder, hashlib.sha256(identity.encode()).hexdigest(), overwrite) as run.folder:
-            tokenizer = start.tokenizer or _tokenizer(run, examples, recipe.vocabulary)
+            tokenizer = source.tokenizer or _tokenizer(run, examples, recipe.vocabulary)
             run.reseed("model")
-            model = new_model(examples, tokenizer, recipe, start, system).to(target)
-            corpus = Corpus.of(examples, model.pieces)
-            Job(run, *corpus.split(seed), recipe, not start.trained, start.style_model is not None).train(model)
+            model = new_model(examples, tokenizer, recipe, source, known_system).to(target)
+            corpus = Corpus.of(examples, model.vocabulary.pieces)
+            is_warm = source.filling_model is not None
+            Training(run, *corpus.split(seed), recipe, not source.trained, is_warm).train(model)
             record = {"sentences": len(corpus), "seed": seed, "minutes": round(run.clock() / 60, 1)}
             model.config.training = record | model.config.training
             model.config = ranks.agree(model.config)

@@ -16,10 +16,12 @@ _SMALL_CORPUS = 300_000  # words
 
 @dataclass(frozen=True)
 class Recipe:
+    """Its repr is part of an unfinished run's identity, so renaming a field would orphan users' checkpoints."""
+
     vocabulary: int = 4000
     autoencoder: AutoencoderConfig = LSTMConfig(128, 256, feed_latent=True, max_tokens=128)  # noqa: RUF009 (frozen)
     language_model: tuple[int, int] = (128, 256)
-    critic: tuple[int, int] = (48, 128)
+    critic: tuple[int, int] = (48, 128)  # the text classifier's embedding size and filters
 
     batch_tokens: int = 1400
     learning_rate: float = 3e-3

@@ -11,7 +11,7 @@ from pathlib import Path
 import filelock
 
 from emb2emb_fast.errors import InputError
-from emb2emb_fast.rewriting.folder import check_vacant
+from emb2emb_fast.models.folder import check_vacant
 from emb2emb_fast.text.files import atomic_write, remove_with_partials
 from emb2emb_fast.text.tokenizer import Tokenizer
 from emb2emb_fast.training.checkpoints import STAGES, read_checkpoint

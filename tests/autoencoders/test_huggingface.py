@@ -9,8 +9,11 @@ import torch
 
 import emb2emb_fast as ef
 from emb2emb_fast.autoencoders.huggingface import HuggingFaceAutoencoder
-from emb2emb_fast.rewriting.model import Model, ModelConfig
-from emb2emb_fast.rewriting.storage import load_model, save_model
+from emb2emb_fast.models.base import Model
+from emb2emb_fast.models.config import ModelConfig
+from emb2emb_fast.models.storage import load_model, save_model
+from emb2emb_fast.models.vocabulary import Vocabulary
+from emb2emb_fast.text.rules import TextRules
 from emb2emb_fast.text.tokenizer import Tokenizer
 
 transformers = pytest.importorskip("transformers", reason="needs the 'hf' extra")
@@ -51,8 +54,9 @@ def bart():
 def save_as_autoencoder(network, folder):
     autoencoder = HuggingFaceAutoencoder.from_pretrained(publish(network, folder / "published")).eval()
     counts = Counter(WORDS)
-    config = ModelConfig(autoencoder=autoencoder.config, passage_words=8)
-    save_model(Model(config, autoencoder, Tokenizer.train(counts, 20), counts), folder)
+    save_model(
+        Model(ModelConfig(text=TextRules()), autoencoder, Vocabulary(Tokenizer.train(counts, 20), counts)), folder
+    )
     return autoencoder
 
 
@@ -74,7 +78,7 @@ def test_a_forced_first_token_survives_saving(tmp_path):
 def test_an_untied_folder_that_names_no_special_tokens_loads(tmp_path):
     before = save_as_autoencoder(t5(False), tmp_path)
     config = json.loads((tmp_path / "config.json").read_text())
-    del config["autoencoder"]["special_tokens"]
+    del config["components"]["autoencoder"]["special_tokens"]
     (tmp_path / "config.json").write_text(json.dumps(config))
     z = before.encode(TEXTS)
     assert load_model(tmp_path).autoencoder.decode(z) == before.decode(z)

@@ -35,7 +35,7 @@ def test_the_bundled_model_restores_sentences(backend, bundled, beam):
 def test_reconstruction_of_yelp_test(bundled, shared):
     texts = [text for label in (0, 1) for text in ef.read_texts(shared(f"data/yelp/sentiment.test.{label}"))]
     restored = bundled.autoencoder.decode(bundled.autoencoder.encode(texts))
-    assert ef.evaluate(texts, restored, tokenize="none")["self_bleu"] >= 75
+    assert ef.evaluate(texts, restored, tokenize="none")["self_bleu"] >= 90
 
 
 def test_empty_batches_and_errors(bundled):

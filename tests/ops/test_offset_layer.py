@@ -32,16 +32,25 @@ def test_with_either_matrix_product(backend, monkeypatch, rows, amd):
     assert_matches(offset_layer, reference, torch.randn(rows, 264) / 4, *parameters(264))
 
 
+def by_definition(y, weight_in, bias_in, weight_out, bias_out):
+    """Written apart from the reference, which is one of the back ends under test."""
+    hidden = y @ weight_in.t() + bias_in
+    selu = 1.0507009873554805 * (hidden.clamp(min=0) + 1.6732632423543772 * hidden.clamp(max=0).expm1())
+    return y + selu @ weight_out.t() + bias_out
+
+
 def test_saturated_and_bad_inputs(backend):
     y, weights = torch.randn(3, 20) * 1e3, parameters(20)
     y[1, 0] = torch.nan
-    torch.testing.assert_close(offset_layer(y, *weights), reference(y, *weights), equal_nan=True, rtol=1e-4, atol=1e-2)
+    torch.testing.assert_close(
+        offset_layer(y, *weights), by_definition(y, *weights), equal_nan=True, rtol=1e-4, atol=1e-2
+    )
 
 
 def test_second_derivatives(backend):
     inputs = torch.randn(4, 9), *parameters(9)
     torch.testing.assert_close(
-        *(second_derivatives(f, *inputs) for f in (offset_layer, reference)), rtol=1e-4, atol=1e-3
+        *(second_derivatives(f, *inputs) for f in (offset_layer, by_definition)), rtol=1e-4, atol=1e-3
     )
 
 

@@ -1,128 +1,129 @@
-import re
+"""The Rewriter's plumbing. A stub edits and a stub checks, so no test depends on a model's words."""
+
+import json
+import pickle
 
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from stubs import Swap, WordList, applied
 
 import emb2emb_fast as ef
-from emb2emb_fast.text.words import word_forms
-
-METHODS = ["auto", "offset", "mean-offset", "fgim", "offset+fgim"]
-PRAISE = re.compile(
-    r"great|good|delicious|amazing|excellent|friendly|awesome|wonderful|nice|fantastic|best|perfect|fresh", re.I
-)
-BLAME = re.compile(r"cold|rude|terrible|awful|horrible|worst|bad|bland|mediocre|poor|disappoint|\bnot\b", re.I)
+from emb2emb_fast.cli.main import main
+from emb2emb_fast.rewriting.checkers.table import CHECKERS
+from emb2emb_fast.rewriting.editors.table import EDITORS
 
 
-def test_both_complaints_are_turned(backend, bundled):
-    (text,) = bundled.rewrite(["The food was cold and the waiter was rude."], to="positive")
-    assert re.fullmatch(r"The food .* the waiter .*\.", text)
-    assert len(PRAISE.findall(text)) >= 2
-    assert not BLAME.search(text)
+@pytest.fixture(scope="module")
+def rewriter():
+    rewriter = ef.Rewriter.load()
+    rewriter.checker = WordList()
+    return rewriter
 
 
-@pytest.mark.parametrize("method", METHODS)
-@pytest.mark.parametrize("beam", [1, 5])
-def test_every_method_moves_both_ways(bundled, method, beam):
-    assert PRAISE.search(bundled.rewrite(["The service was terrible."], "Positive", method, beam=beam)[0])
-    assert BLAME.search(bundled.rewrite(["The service was great."], "negative", method, beam=beam)[0])
+@pytest.fixture
+def command(monkeypatch, capsys):
+    monkeypatch.setitem(EDITORS, "swap", lambda model, settings: Swap())
+    monkeypatch.setitem(CHECKERS, "clauses", lambda model, settings: WordList())
+
+    def run(*arguments, status=0):
+        assert main(["rewrite", "--to", "positive", "--method", "swap", *arguments]) == status
+        return capsys.readouterr()
+
+    return run
+
+
+def test_a_review_changes_only_where_it_must(rewriter):
+    editor = Swap()
+    (result,) = rewriter.search(["  The patio is nice.  The soup was cold!\n\nWe left. Rude man. "], "positive", editor)
+    assert editor.passages == ["The soup was cold!", "Rude man."]
+    assert result.text == "  The patio is nice.  The soup was good!\n\nWe left. good man. "
+    assert [sentence.text for sentence in result.sentences][::2] == ["The patio is nice.", "We left."]
+    assert (result.success, result.confidence, result.reason, result.alternatives) == (True, 0.9, None, ())
+
+
+def test_a_very_long_sentence_is_not_cut_off(rewriter):
+    source = ", ".join(f"dish {number} was bad" for number in range(3000))
+    assert rewriter.rewrite([source], "positive", Swap()) == [source.replace("bad", "good")]
+
+
+def test_n_gives_distinct_alternatives(rewriter):
+    found = rewriter.rewrite(["bad food", "good food", None], "positive", Swap(), n=3, missing="keep")
+    assert found == [["good food", "fine food", "nice food"], ["good food"], [None]]
+    assert rewriter.rewrite(["bad food"], "positive", Swap(), n=1) == [["good food"]]
+
+
+def test_keep_and_ban_bind_an_editor_that_ignores_them(rewriter):
+    texts = ["The Cold brew.", "The cold soup."]
+    kept, edited = rewriter.search(texts, "positive", Swap(), keep="cold brew", ban=iter(["GOOD", "fine soup"]))
+    assert (kept.text, kept.success, kept.reason) == (texts[0], False, "unchanged")
+    assert edited.text == "The nice soup."
 
 
 @pytest.mark.parametrize(
-    "item",
-    ["Xiomara", "McDonald's", "$12.50", "45", "https://a.example/x?y=1", "😡", "zorblat", "@joe_b", "Taco  Bell"],
+    ("from_style", "edited"),
+    [(None, ["bad"]), ("Negative", ["good", "bad"]), ("other", ["good", "bad"]), ("positive", [])],
 )
-def test_what_the_model_cannot_spell_survives(bundled, item):
-    (result,) = bundled.search([f"The pizza for {item} was awful."], "positive")
-    assert item in result.text
-    assert result.success
-    assert "awful" not in result.text
+def test_from_style_counts_for_more_than_the_checker(rewriter, from_style, edited):
+    editor = Swap()
+    good, _ = rewriter.search(["good", "bad"], "positive", editor, from_style=from_style)
+    assert editor.passages == edited
+    assert good.success == ("good" not in edited)
 
 
-def test_the_output_keeps_the_inputs_tokenization(bundled):
-    typed, tokenized = bundled.rewrite(
-        ["I didn't wait, and the food was great!", "i did n't wait , and the food was great !"], "negative"
-    )
-    assert tokenized.split() == word_forms(typed)
-    assert typed.startswith("I didn't wait, ")
-
-
-def test_a_review_changes_only_where_it_must(bundled):
-    review = "  The patio is lovely.  The soup was terrible!\n\nOur waiter was rude. "
-    (result,) = bundled.search([review], "positive")
-    assert [sentence.source for sentence in result.sentences] == [
-        "The patio is lovely.",
-        "The soup was terrible!",
-        "Our waiter was rude.",
-    ]
-    assert [sentence.text == sentence.source for sentence in result.sentences] == [True, False, False]
-    assert result.text == "  {}  {}\n\n{} ".format(*(sentence.text for sentence in result.sentences))
-    assert result.confidence == min(sentence.confidence for sentence in result.sentences[1:]) > 0.9
-
-
-@pytest.mark.parametrize("method", METHODS)
-def test_a_sentence_with_the_style_comes_back_unchanged(bundled, method):
-    assert bundled.rewrite(["Great  food!", "", " \t"], "positive", method) == ["Great  food!", "", " \t"]
-
-
-def test_a_very_long_sentence_is_not_cut_off(bundled):
-    (text,) = bundled.rewrite([", ".join(f"dish {number} was terrible" for number in range(150))], "positive")
-    assert re.findall(r"\d+", text) == [str(number) for number in range(150)]
-    assert "terrible" not in text
-
-
-def test_a_failure_is_flagged(bundled):
-    (result,) = bundled.search(["The soup was terrible."], "positive", strength=0)
-    assert (result.text, result.success) == (result.source, False)
-    assert result.confidence < 0.1
-
-
-def test_strength_trades_the_source_for_style(bundled):
-    texts = [
-        f"{who} {what}."
-        for who in ("We", "My wife and I")
-        for what in (
-            "waited an hour and left with no food",
-            "asked twice for the bill",
-            "were told to sit outside in the cold",
-        )
-    ]
-    weak, strong = (bundled.search(texts, "positive", strength=strength) for strength in (0.2, 2))
-    assert sum(result.confidence for result in weak) < sum(result.confidence for result in strong)
-    kept = [ef.evaluate(texts, [result.text for result in results])["self_bleu"] for results in (weak, strong)]
-    assert kept[0] > kept[1]
-
-
-@given(
-    st.lists(
-        st.sampled_from(
-            ["awful", "food", "Bob", "7", "😡", "n't", ",", ".", "(", "é", "<unk>", "▁", "字", "\n", "not"]
-        ),
-        max_size=9,
-    ),
-    st.sampled_from(["", " "]),
-    st.sampled_from(METHODS),
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [("", "no words"), (" \t", "no words"), (".", "no words"), ("<p></p>", "no words"), ("Еда была bad.", "script")],
 )
-def test_odd_text_gains_no_placeholder_and_loses_no_symbol(bundled, pieces, space, method):
-    source = space.join(pieces)
-    (text,) = bundled.rewrite([source], "positive", method)
-    assert "_num_" not in text
-    assert text.count("<unk>") <= source.count("<unk>")
-    assert bool(text.strip()) == bool(source.strip())
-    if method == "auto":
-        assert [mark for mark in text if mark in "7😡.(▁字\n"] == [mark for mark in source if mark in "7😡.(▁字\n"]
+def test_what_cannot_be_edited_comes_back_with_the_reason(rewriter, text, reason):
+    editor = Swap()
+    (result,) = rewriter.search([text], "positive", editor, n=3)
+    assert (result.text, result.success, result.edits, editor.passages) == (text, False, (), [])
+    assert reason in result.reason
 
 
-def test_results_do_not_depend_on_the_batch(bundled):
-    texts = ["Bad coffee.", "The room was dirty and the bed was hard, so we left.", "Never again!"]
-    assert bundled.rewrite(texts * 200, "positive") == [bundled.rewrite([text], "positive")[0] for text in texts] * 200
+PIECES = ["bad", "Rude", "ba\u00add", "food", "good", ". ", "!", " ", " ", "\n", "\u200b", "<b>", "{bad}", "7", "😡"]
 
 
-def test_streaming_reads_only_a_batch_ahead(bundled):
-    texts = iter(["Great food!"] * 5000)
-    assert next(bundled.stream(texts, "positive")).text == "Great food!"
+@given(st.lists(st.sampled_from(PIECES), max_size=30).map("".join))
+def test_applying_the_edits_gives_the_text(rewriter, source):
+    (result,) = rewriter.search([source], "positive", Swap(), n=3)
+    versions = [result, *result.alternatives]
+    assert len({own.text for own in versions}) == len(versions) <= 3
+    for own in (*versions, *result.sentences):
+        assert applied(own) == own.text
+        assert own.success == (own.reason is None)
+    assert result.text.count("{bad}") == source.count("{bad}")
+
+
+def test_streaming_reads_only_a_batch_ahead(rewriter):
+    texts = iter(["Good food!"] * 5000)
+    assert next(rewriter.stream(texts, "positive", Swap())).text == "Good food!"
     assert len(list(texts)) > 4000
+
+
+def test_the_command_takes_the_same_options(command):
+    options = "-n", "2", "--keep", "cold brew", "--ban", "good", "--from-style", "negative"
+    first, second = map(json.loads, command("--json", *options, "A bad day.", "A cold brew.").out.splitlines())
+    assert (first["text"], first["edits"], first["reason"]) == ("A fine day.", [[2, 5, "fine"]], None)
+    assert [other["text"] for other in first["alternatives"]] == ["A nice day."]
+    assert (second["text"], second["success"], second["reason"]) == ("A cold brew.", False, "unchanged")
+    assert command("--no-protect", "A {bad} day").out == "A {good} day\n"
+    assert "--json or --into" in command("-n", "2", "bad", status=2).err
+
+
+def test_alternatives_become_columns(command):
+    assert command("--n", "2", "--into", "x", "--output-format", "csv", "bad", "good").out.splitlines() == [
+        "text,x,x_success,x_confidence,x_2,x_2_success,x_2_confidence",
+        "bad,good,true,0.9,fine,true,0.9",
+        "good,good,true,0.8,,,",
+    ]
+
+
+def test_a_file_of_many_batches_reads_ban_only_once(rewriter, tmp_path):
+    ef.rewrite_file(rewriter, ["bad"] * 600, tmp_path / "out", to="positive", method=Swap(), ban=iter(["good"]))
+    assert (tmp_path / "out").read_text() == "fine\n" * 600
 
 
 def test_loading_and_rewriting_leave_the_random_state_alone():
@@ -131,20 +132,30 @@ def test_loading_and_rewriting_leave_the_random_state_alone():
     assert torch.equal(torch.get_rng_state(), before)
 
 
+def test_a_rewriter_can_go_to_another_process(bundled):
+    texts = ["Bad coffee."]
+    assert pickle.loads(pickle.dumps(bundled)).search(texts, "positive") == bundled.search(texts, "positive")
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ((["a"], "happy"), "unknown style 'happy'; choose from negative, positive"),
-        ((["a"],), "name the style"),
-        (("a", "positive"), "list of strings"),
-        (([None], "positive"), "item 0 is a NoneType"),
-        ((["a" * 100_001], "positive"), "limit is 100,000"),
-        ((["caf\udce9"], "positive"), "not valid Unicode"),
-        ((["a"], "positive", "best"), "unknown method"),
-        ((["a"], "positive", "auto", float("nan")), "strength"),
+        ({"to": "happy"}, "unknown style 'happy'; choose from negative, positive"),
+        ({"to": None}, "name the style"),
+        ({"texts": "a"}, "list of strings"),
+        ({"texts": [None]}, "item 0 is a NoneType"),
+        ({"texts": ["a" * 100_001]}, "limit is 100,000"),
+        ({"texts": ["caf\udce9"]}, "not valid Unicode"),
+        ({"method": "best"}, "unknown method"),
+        ({"method": "guided"}, "needs a model trained on pairs"),
+        ({"strength": float("nan")}, "strength"),
+        ({"n": 0}, "n must be a whole number from 1 to 32"),
+        ({"keep": [3]}, "keep must hold strings"),
+        ({"ban": [""]}, "item 0 of ban holds no word"),
+        ({"from_style": "sad"}, "the style of the sources: unknown style 'sad'"),
     ],
     ids=lambda value: ascii(value)[:20],
 )
 def test_errors(bundled, arguments, message):
     with pytest.raises(ef.InputError, match=message):
-        bundled.rewrite(*arguments)
+        bundled.rewrite(**{"texts": ["a"], "to": "positive"} | arguments)

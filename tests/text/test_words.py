@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from emb2emb_fast.text import words
 from emb2emb_fast.text.differences import differences
-from emb2emb_fast.text.sentences import sentence_starts, split_passages
+from emb2emb_fast.text.sentences import sentence_starts, short_sentences
 from emb2emb_fast.text.tokenizer import Tokenizer
-from emb2emb_fast.text.words import split_words, word_forms
+from emb2emb_fast.text.words import word_forms
 
 
 @pytest.mark.parametrize(
@@ -26,23 +26,10 @@ def test_typed_and_tokenized_text_give_the_same_words(typed, tokenized):
     assert word_forms(typed) == word_forms(tokenized) == tokenized.split()
 
 
-@given(st.text() | st.text("ab .,!?\n\"'()\u2028É"), st.integers(1, 20))
-def test_passages_hold_every_character_but_spaces_once(text, most):
-    passages = split_passages(text, most)
-    assert [word for passage in passages for word in passage.words] == split_words(text)
-    assert "".join(text[word.start : word.end] for word in split_words(text)) == "".join(text.split())
-    assert all(1 <= len(passage.words) <= most for passage in passages)
-
-
-def test_sentences_and_long_ones():
-    text = "Dr. Lee paid $4.50. It was a long wait for us all, and then the soup came cold too.\nBye"
-    parts = [(text[p.words[0].start : p.words[-1].end], p.sentence) for p in split_passages(text, 12)]
-    assert parts == [
-        ("Dr. Lee paid $4.50.", 0),
-        ("It was a long wait for us all,", 1),
-        ("and then the soup came cold too.", 1),
-        ("Bye", 2),
-    ]
+def test_training_cuts_a_text_into_short_sentences():
+    text = "Dr. Lee paid. It was a long wait for us all, and then the soup came cold too.\nBye"
+    parts = [text[words[0].start : words[-1].end] for words in short_sentences(text, 12)]
+    assert parts == ["Dr. Lee paid.", "It was a long wait for us all,", "and then the soup came cold too.", "Bye"]
 
 
 def test_a_long_line_is_split_in_windows_at_the_same_places(monkeypatch):

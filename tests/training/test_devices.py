@@ -7,8 +7,8 @@ import torch
 import toy
 
 import emb2emb_fast as ef
+from emb2emb_fast.randomness import own_random_state
 from emb2emb_fast.training import pipeline
-from emb2emb_fast.training.randomness import own_random_state
 
 
 @pytest.mark.parametrize(

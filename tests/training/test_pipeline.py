@@ -8,7 +8,6 @@ import toy
 import emb2emb_fast as ef
 from emb2emb_fast.training import loop
 from emb2emb_fast.training.corpus import Corpus
-from emb2emb_fast.training.steps import Step
 
 
 @pytest.mark.parametrize(("source", "target"), list(itertools.permutations(toy.PHRASES, 2)))
@@ -39,14 +38,14 @@ def test_a_killed_run_resumes_to_the_very_same_model(tiny, tmp_path, monkeypatch
     whole = ef.train(toy.corpus(60), progress=False)
     monkeypatch.setattr(loop, "_CHECKPOINT_SECONDS", 0)
     monkeypatch.setattr(loop, "_CHECKPOINT_SHARE", torch.inf)
-    descend, steps = Step._descend, itertools.count()
+    schedule, steps = loop.learning_rate_factor, itertools.count()  # every kind of step asks it once
 
     def dying(*arguments):
         if next(steps) == steps_before_death:
             raise KeyboardInterrupt
-        return descend(*arguments)
+        return schedule(*arguments)
 
-    monkeypatch.setattr(Step, "_descend", dying)
+    monkeypatch.setattr(loop, "learning_rate_factor", dying)
     with pytest.raises(KeyboardInterrupt):
         ef.train(toy.corpus(60), tmp_path, progress=False)
     with pytest.raises(ef.InputError, match="unfinished run with other data"):

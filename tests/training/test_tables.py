@@ -9,7 +9,8 @@ import pytest
 import toy
 
 import emb2emb_fast as ef
-from emb2emb_fast.rewriting.aspects import Aspect, Aspects
+from emb2emb_fast.models.aspects import Aspect, Aspects
+from emb2emb_fast.rewriting.targets import parse_targets
 from emb2emb_fast.training import pipeline
 
 TEXTS = toy.in_style(toy.frames(15), "formal")
@@ -71,17 +72,17 @@ def test_decimal_commas_are_a_graded_scale(examples, tmp_path):
     read = examples(table=path, labels=["rating"])
     assert read.aspects.all == [Aspect("rating", ["1.0", "4.5"], graded=True)]
     assert read.labels[:3, 0].tolist() == pytest.approx([0, 1.5 / 3.5, 1])
-    assert read.aspects.aims("rating=4")[0].level == pytest.approx(3 / 3.5)
-    assert read.aspects.aims("rating=2,5") == read.aspects.aims("rating=2.5")
+    assert parse_targets(read.aspects, "rating=4")[0].level == pytest.approx(3 / 3.5)
+    assert parse_targets(read.aspects, "rating=2,5") == parse_targets(read.aspects, "rating=2.5")
 
 
 def test_a_label_is_one_style_however_its_accents_are_composed(examples):
     composed, decomposed = (unicodedata.normalize(form, "négatif") for form in ("NFC", "NFD"))
     aspects = examples(table=rows([composed, decomposed, "positif"] * 5)).aspects
     assert aspects.styles == [composed, "positif"]
-    assert aspects.aims(decomposed)[0].style == 0
+    assert parse_targets(aspects, decomposed)[0].style == 0
     stored = Aspects([Aspect("", [composed, decomposed])])  # as an earlier model may have them
-    assert [stored.aims(name)[0].style for name in stored.styles] == [0, 1]
+    assert [parse_targets(stored, name)[0].style for name in stored.styles] == [0, 1]
 
 
 def test_a_label_that_is_no_style_by_default_is_warned_about(examples):

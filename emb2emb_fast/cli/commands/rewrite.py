@@ -7,18 +7,31 @@ import emb2emb_fast as ef
 from emb2emb_fast.cli import flags
 from emb2emb_fast.errors import InputError
 
+GUIDANCE = "from_style", "keep", "ban", "protect"
 
-def add_goal_flags(parser: ArgumentParser) -> None:
+
+def add_target_flags(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--to", action="append", metavar="STYLE", help="a style, a number between two styles, or ASPECT=VALUE for each"
     )
-    parser.add_argument("--method", default="auto", help="auto (default), offset, mean-offset, fgim or offset+fgim")
+    parser.add_argument("--method", default="auto", help="auto (default), another that 'info' lists, or an editor")
+    parser.add_argument(
+        "--from-style",
+        action="append",
+        metavar="STYLE",
+        help="the style that the texts have, or 'other' than the target",
+    )
+    parser.add_argument("--keep", action="append", metavar="PHRASE", help="a word or phrase that must stay; repeatable")
+    parser.add_argument("--ban", action="append", metavar="PHRASE", help="one that no edit may write; repeatable")
+    parser.add_argument(
+        "--no-protect", dest="protect", action="store_false", help="let edits change markup, names and numbers too"
+    )
     flags.add_model_flags(parser)
 
 
 def add_flags(parser: ArgumentParser) -> None:
     parser.add_argument("texts", nargs="*", metavar="TEXT")
-    add_goal_flags(parser)
+    add_target_flags(parser)
     parser.add_argument("--input", metavar="FILE", help="one text a line, or a table; may be gzipped")
     parser.add_argument("--to-each", metavar="COLUMN", help="in place of --to: the column with each row's target")
     parser.add_argument("--output", metavar="FILE", help="written once it is whole; may be the input")
@@ -28,7 +41,8 @@ def add_flags(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--strength", type=float, default=1.0, help="more style for less of the source (default: 1)")
     parser.add_argument("--beam", type=int, default=1, metavar="N", help="decode with a beam of N")
-    parser.add_argument("--json", action="store_true", help="give each sentence's text, success and confidence")
+    parser.add_argument("-n", "--n", type=int, metavar="N", help="up to N rewrites of each text, with --json or --into")
+    parser.add_argument("--json", action="store_true", help="give each text's edits, success, reason and alternatives")
     flags.add_file_flags(parser)
 
 
@@ -43,7 +57,7 @@ def run(options: Namespace) -> None:
         distributed=flags.distributed(),
         progress=sys.stderr.isatty() and not (sys.stdout.isatty() and options.output is None),
         **flags.chosen(options, "column", "encoding", "format", "sheet", "output_format", "into"),
-        **flags.chosen(options, "to", "to_each", "method", "strength", "beam"),
+        **flags.chosen(options, "to", "to_each", "method", "strength", "beam", "n", *GUIDANCE),
     )
     if tally.failures and not options.json:
         marker = "--json" if options.into is None else f"{options.into}_success"

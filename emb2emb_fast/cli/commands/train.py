@@ -8,7 +8,7 @@ from emb2emb_fast.cli import flags
 from emb2emb_fast.errors import InputError
 
 _SETTINGS = (
-    *("no_label", "unstated", "epochs", "seed", "overwrite"),
+    *("no_label", "unstated", "language", "epochs", "seed", "overwrite"),
     *("autoencoder", "preset", "label_free", "plain", "cell", "layers", "latent_size"),
     *("system", "mapping", "mapping_layers", "style_weight", "adversarial_weight"),
 )
@@ -27,6 +27,7 @@ def add_flags(parser: ArgumentParser) -> None:
         "--pairs", nargs=2, metavar=("SOURCES", "TARGETS"), help="two files, line for line, or two columns of --table"
     )
     data.add_argument("--unlabelled", action="append", default=[], metavar="FILE", help="more text for the autoencoder")
+    data.add_argument("--language", metavar="CODE", help="picks the text rules, as en or de (default: guessed)")
 
     parser.add_argument("--out", required=True, metavar="DIR", help="the model folder; a killed run resumes from it")
     parser.add_argument("--minutes", type=float, metavar="N", help="a time budget for the whole run")

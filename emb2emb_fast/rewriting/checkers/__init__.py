@@ -1,0 +1,1 @@
+"""One checker for each way to judge rewrites; table.py names them."""

@@ -1,1 +1,0 @@
-"""Blank and fill: the search behind the `auto` method."""

@@ -1,0 +1,1 @@
+"""One editor for each way to propose rewrites; table.py names them."""

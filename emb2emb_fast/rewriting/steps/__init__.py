@@ -1,0 +1,1 @@
+"""The steps of a rewrite, in the order split, select, propose, check, assemble. Each returns its result."""
