@@ -58,8 +58,8 @@ class TextClassifier(nn.Module):
         used[PAD] = True
         weight = self.filters.weight.unflatten(1, (_WIDTH, -1)).transpose(0, 1).flatten(0, 1)
         table = F.linear(self.embedding(used.nonzero()[:, 0]), weight).view(-1, self.filters.out_features)
-        first_rows = (used.cumsum(0) - 1) * _WIDTH
-        rows = first_rows[_windows(tokens)] + torch.arange(_WIDTH, device=tokens.device)
+        first_rows = ((used.cumsum(0) - 1) * _WIDTH).int()  # 0 for padding alone, as its token is
+        rows = _windows(first_rows.take(tokens)).add_(torch.arange(_WIDTH, device=tokens.device, dtype=torch.int32))
 
         # Each part is cut to its own longest row.
         size = max(_TOKENS_AT_ONCE // tokens.shape[1], 1)
@@ -69,7 +69,7 @@ class TextClassifier(nn.Module):
             yield F.embedding_bag(part.flatten(0, 1), table, mode="sum").unflatten(0, part.shape[:2])
 
     def _odds(self, features: Tensor) -> Tensor:
-        logits = self.output(self.dropout((features + self.filters.bias).relu()))
+        logits = self.output(self.dropout((features + self.filters.bias).relu_()))
         return torch.cat([_against_the_rest(part) for part in logits.split(self.sizes, -1)], -1)
 
 

@@ -64,8 +64,8 @@ class Rewriter:
     def __init__(self, model: Model) -> None:
         self._model = model
         config = model.config
-        for method in config.methods.values():
-            new_editor(model, method)  # a wrong setting is refused now, and not at its first use
+        # These are made now, so that a wrong setting is refused as a folder loads.
+        self._editors = {name: new_editor(model, method) for name, method in config.methods.items()}
         self.checker: Checker | None = new_checker(model, config.checker) if config.checker else None
 
     @classmethod
@@ -287,8 +287,11 @@ class Rewriter:
         """And how many of its candidates the checker may choose among."""
         if not isinstance(method, str) and hasattr(method, "propose"):
             return method, 1
-        config = find_method(self._model, str(method))
-        return new_editor(self._model, config), config.checked
+        name = str(method)
+        config = find_method(self._model, name)
+        if name not in self._editors:
+            self._editors[name] = new_editor(self._model, config)
+        return self._editors[name], config.checked
 
     def _tasks(self, texts: Iterable[str], to: To, to_each: Iterable[To] | None, missing: str) -> Iterable[Task]:
         model = self._model

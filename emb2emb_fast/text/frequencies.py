@@ -28,6 +28,8 @@ class Frequencies:
 
     def knows_script(self, forms: Sequence[str]) -> bool:
         """Whether at least half of the letters in these words stood in the training text."""
+        if all(form in self.counts for form in forms):
+            return True
         letters = [letter for form in forms for letter in form if letter.isalpha()]
         return 2 * sum(letter in self._alphabet for letter in letters) >= len(letters)
 

@@ -33,6 +33,7 @@ _BREAK = rf"""
     | <(?P<raw>script|style|pre)\b(?:(?!<(?P=raw)\b).)*?</(?P=raw)>
     | </?(?:{_BLOCK_TAGS}){_ATTRIBUTES}
     | ^(?P<fence>```|~~~).*?(?:^(?P=fence)|\Z)
+    | \|(?<=^[ ]{{0,3}}\|[^\n]{{0,500}})                        # between a table's cells
     | ^\[[^\[\]\n]{{1,100}}\]:[ ]\S+                            # a link's definition
 """
 _ITEM = r"""
@@ -61,7 +62,7 @@ _FLAGS = regex.VERBOSE | regex.IGNORECASE | regex.MULTILINE | regex.DOTALL
 _MARKUP = regex.compile(f"(?P<break>{_BREAK})|(?P<item>{_ITEM})|(?P<mark>{_MARK})|{_DOMAIN}", _FLAGS)
 # Corpora write _num_ for a number.
 _UNDERSCORES = regex.compile(r"(?<!\w)(_{1,3})(?!num_)[^\s_](?:[^_]{0,300}[^\s_])?(\1)(?!\w)")
-_MAY_HOLD_MARKUP = regex.compile(r"[<\[{`*_~%$&@:#>]|\w\.\w|^[ \t]*(?:[-+]|\d+[.)])", regex.MULTILINE)
+_MAY_HOLD_MARKUP = regex.compile(r"[<\[{`*_~%$&@:#>|]|\w\.\w|^[ \t]*(?:[-+]|\d+[.)])", regex.MULTILINE)
 
 
 def find_markup(text: str, words: Frequencies) -> list[Span]:

@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 
 from emb2emb_fast.errors import InputError
@@ -14,7 +15,7 @@ from emb2emb_fast.text.markup import Kind, Span, find_markup
 from emb2emb_fast.text.protection import is_prose, occurrences, protected_words, sealed_gaps
 from emb2emb_fast.text.rules import TextRules
 from emb2emb_fast.text.sentences import cut_at_pauses, sentence_starts, unwrapped
-from emb2emb_fast.text.words import Word, has_letters, split_words
+from emb2emb_fast.text.words import Word, has_letters, split_words, word_forms
 
 NO_WORDS = "there are no words to edit"
 UNKNOWN_SCRIPT = "the model does not know this script"
@@ -49,7 +50,7 @@ class Passage:
     def is_sentence(self) -> bool:
         return self.opens_sentence and self.closes_sentence
 
-    @property
+    @cached_property
     def forms(self) -> list[str]:
         """The words as a model reads them: in lower case, and without the marks."""
         return [word.form for word in self.words if word.form]
@@ -83,7 +84,10 @@ class Reader:
     protect: bool = True
 
     def forms(self, text: str) -> list[str]:
-        return [word.form for word in self._words(text, self._markup(text)) if word.form]
+        """The words of a text, as `Passage.forms` gives them."""
+        if spans := self._markup(text):
+            return [word.form for word in self._words(text, spans) if word.form]
+        return [part for form in word_forms(text) for part in self.rules.compounds.get(form, (form,))]
 
     def prose(self, text: str) -> str:
         """The text without its marks."""

@@ -1,6 +1,7 @@
 """Which words are not ours to edit, and between which words nothing may be written."""
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import pairwise
 
 import regex
@@ -19,12 +20,12 @@ def protected_words(text: str, words: Sequence[Word], rules: TextRules, known: F
     protected: list[bool] = []
     for at, word in enumerate(words):
         is_ending = at > 0 and protected[-1] and bool(words[at - 1].form) and is_clitic(word.form)
-        protected.append(not word.form or at in names or is_ending or bool(_NOT_PROSE.search(word.form)))
+        protected.append(not word.form or at in names or is_ending or _is_not_prose(word.form))
     return protected
 
 
 def is_prose(form: str) -> bool:
-    return has_letters(form) and not _NOT_PROSE.search(form)
+    return has_letters(form) and not _is_not_prose(form)
 
 
 def sealed_gaps(words: Sequence[Word], protected: Sequence[bool]) -> list[bool]:
@@ -42,6 +43,11 @@ def occurrences(phrase: Sequence[str], forms: Sequence[str]) -> list[range]:
     seen, size = [forms[at] for at in places], len(phrase)
     firsts = [at for at, form in enumerate(seen) if form == phrase[0] and seen[at : at + size] == list(phrase)]
     return [range(places[at], places[at + size - 1] + 1) for at in firsts]
+
+
+@lru_cache(maxsize=1 << 15)
+def _is_not_prose(form: str) -> bool:
+    return bool(_NOT_PROSE.search(form))
 
 
 def _names(text: str, words: Sequence[Word], rules: TextRules, known: Frequencies) -> Iterator[int]:

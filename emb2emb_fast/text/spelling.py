@@ -61,21 +61,24 @@ class _Author:
         clitic, negation = self._rules.negative_clitic
         stems = self._rules.clitic_hosts
         verbs = {stem: verb for verb, stem in stems.items()}
+        hosts = {at - 1 for at, word in enumerate(self._words) if word.form == clitic}
         forms = ["", *(_form(word.spelling) for word in written), ""]
         for at, (spelling, origin) in enumerate(written):
             before, form, after = forms[at : at + 3]
-            if form != clitic and form not in verbs and form not in stems:
+            if origin is not None and self._passage.protected[origin]:
                 continue
-            had_clitic = origin is not None and [word.form for word in self._words[origin + 1 :][:1]] == [clitic]
-            kept_host = origin is not None and at > 0 and written[at - 1].origin == origin - 1
-            if form == clitic and not (before in stems or before in verbs or kept_host or origin == at == 0):
-                written[at] = _Written(_cased_like(negation, spelling), None)
-            elif origin is not None and self._passage.protected[origin]:
-                continue
-            elif form in stems and after == clitic and not had_clitic:
-                written[at] = _Written(_cased_like(stems[form], spelling), origin)
-            elif form in verbs and after != clitic and (origin is None or had_clitic):
+            if form == clitic:
+                kept_host = origin is not None and (written[at - 1].origin if at else -1) == origin - 1
+                if not (kept_host or before in stems or before in verbs):
+                    written[at] = _Written(_cased_like(negation, spelling), None)
+            elif after == clitic:
+                if form in stems and origin not in hosts:
+                    written[at] = _Written(_cased_like(stems[form], spelling), origin)
+            elif form in verbs and (origin is None or origin in hosts):
                 written[at] = _Written(_cased_like(verbs[form], spelling), origin)
+            elif origin is not None and origin in hosts and form and form not in stems:  # "ai" is no word alone
+                whole = self._passage.text[self._words[origin].start : self._words[origin + 1].end]
+                written[at] = _Written(whole, origin)
 
     def mend_capital(self, written: list[_Written]) -> None:
         """Keep the sentence's capital on its first word when that word changes."""

@@ -64,6 +64,7 @@ def is_plain(form: str) -> bool:
     return bool(_PLAIN.fullmatch(form))
 
 
+@lru_cache(maxsize=1 << 15)
 def has_letters(form: str) -> bool:
     return any(map(str.isalpha, form))
 
@@ -79,6 +80,7 @@ def is_closing(form: str) -> bool:
     return bool(_CLOSING.fullmatch(form))
 
 
+@lru_cache(maxsize=1 << 15)
 def leans_left(form: str) -> bool:
     """Whether typed text puts no space before it."""
     return is_clitic(form) or is_closing(form)

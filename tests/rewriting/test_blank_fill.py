@@ -19,7 +19,7 @@ from emb2emb_fast.models.storage import load_model
 from emb2emb_fast.rewriting.editors.blank_fill import proposals, search, tables
 from emb2emb_fast.rewriting.editors.blank_fill.editor import source_of
 from emb2emb_fast.rewriting.editors.blank_fill.lexicon import Lexicon
-from emb2emb_fast.rewriting.editors.blank_fill.scoring import Scorer
+from emb2emb_fast.rewriting.editors.blank_fill.scoring import Scorer, odds_of_each_token
 from emb2emb_fast.rewriting.editors.blank_fill.settings import BlankFillSettings
 from emb2emb_fast.text.passages import Reader
 from emb2emb_fast.text.tokenizer import END, MASK, PAD
@@ -60,8 +60,7 @@ class Batch:
         reader = Reader(self.model.config.text, vocabulary.words)
         self.sources = [source_of(reader.passages(text)[0], vocabulary.words) for text in TEXTS]
         self.lexicon = Lexicon(vocabulary, self.sources, device)
-        self.choices = torch.tensor(list(vocabulary.writable.values()), device=device)
-        self.scorer = Scorer(self.model, self.lexicon, self.choices, TARGET, SETTINGS)
+        self.scorer = Scorer(self.model, self.lexicon, odds_of_each_token(self.model), TARGET, SETTINGS)
         self.originals = rows_of(self.lexicon.sources)
 
         self.form = {token: word for word, token in vocabulary.writable.items()} | {MASK: "<mask>"}
@@ -287,10 +286,11 @@ def test_a_draft_must_hold_a_word_and_leave_no_marks_empty(batch):
 @pytest.mark.parametrize("count", [1, 16])
 def test_a_gpu_is_waited_for_once_and_then_once_a_round(rounds, count):
     with mock_gpu.plugged_in() as gpu, ef.use_backend("torch"):
-        rewriter = ef.Rewriter.load(FOLDER, "cuda")
-        method = rewriter._model.config.methods["auto"]
+        model = load_model(FOLDER).to("cuda")
+        method = model.config.methods["auto"]
         settings = method.settings | {"rounds": rounds, "enough_style": 1e6}
-        rewriter._model.config.methods["auto"] = msgspec.structs.replace(method, settings=settings)
+        model.config.methods["auto"] = msgspec.structs.replace(method, settings=settings)
+        rewriter = ef.Rewriter(model)
         texts = toy.in_style(toy.frames(count), "formal")
         rewriter.rewrite(texts[:1], "casual")  # sends the writable words
         gpu.waits = 0
@@ -317,7 +317,14 @@ def test_on_a_gpu_no_shape_depends_on_the_words():
         ):
             shapes, sources = [], [source_of(reader.passages(text)[0], model.vocabulary.words)]
             with Shapes():
-                search.search(model, sources, writable, TARGET, msgspec.structs.replace(SETTINGS, rounds=1))
+                search.search(
+                    model,
+                    odds_of_each_token(model),
+                    sources,
+                    writable,
+                    TARGET,
+                    msgspec.structs.replace(SETTINGS, rounds=1),
+                )
             found.append([shape for shape in shapes if shape and len(shape) > 1])
     assert len(found[1]) > 500
     assert found[1] == found[2]

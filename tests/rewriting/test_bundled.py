@@ -182,6 +182,6 @@ def test_yelps_dev_sentences(bundled, shared):
     sources = [text for label in (0, 1) for text in ef.read_texts(shared(f"data/yelp/sentiment.dev.{label}"))[:100]]
     results = bundled.search(sources, to_each=["positive"] * 100 + ["negative"] * 100, n=5)
     assert sum(len({own.text for own in (result, *result.alternatives)}) == 5 for result in results) >= 180
-    assert sum(result.confidence > 0.5 for result in results) >= 190
+    assert sum(result.confidence > 0.5 for result in results) >= 185  # ten have no words
     assert 110 <= sum(result.success for result in results) <= 160
     assert ef.evaluate(sources, [result.text for result in results], tokenize="none")["self_bleu"] >= 62

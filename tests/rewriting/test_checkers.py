@@ -73,7 +73,9 @@ def test_a_graded_target_is_not_met_by_cutting(model):
     [
         ("Good soup.", "MEETS", None, None),
         ("We came.", "NEUTRAL", None, None),
-        ("We waited and waited.", "OPPOSES", None, None),
+        ("We waited and waited.", "NEUTRAL", None, None),
+        ("We waited, waited, waited and waited.", "OPPOSES", None, None),
+        ("It was slow.", "OPPOSES", None, None),
         ("Great view, bad soup.", "OPPOSES", None, None),
         ("Great view, slow staff.", "MEETS", None, clauses.CLAUSE_LEFT),
         ("like like like like", "MEETS", clauses.NO_EVIDENCE, None),

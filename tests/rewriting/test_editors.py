@@ -89,13 +89,13 @@ def test_a_gpu_gives_the_same_rewrites(folder, editor):
         assert ef.Rewriter.load(FORMATS / folder, "cuda").rewrite(texts, **options) == wanted
 
 
-def test_the_contributing_guides_editor(bundled, monkeypatch):
+def test_the_contributing_guides_editor(monkeypatch):
     guide = (Path(__file__).parents[2] / "CONTRIBUTING.md").read_text()
     source, line = re.findall(r"```python\n(.*?)```", guide, re.DOTALL)
     assert len(source.splitlines()) < 40
     exec(source, names := {})
     ((name, editor),) = eval(f"{{{line}}}", names).items()
     monkeypatch.setitem(EDITORS, name, editor)
-    (result,) = bundled.search(["The <b>food</b> was not good, Bob."], "positive", name, n=2)
+    (result,) = ef.Rewriter.load().search(["The <b>food</b> was not good, Bob."], "positive", name, n=2)
     assert (result.text, result.success) == ("The <b>food</b> was good, Bob.", True)
     assert len(result.alternatives) == 1

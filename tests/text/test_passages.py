@@ -117,6 +117,7 @@ def test_models_see_no_mark_and_nothing_of_an_item():
         ("the soup was bad " * 4 + "and\nI paid.", ["the soup was bad " * 4 + "and\nI paid."]),
         ("Bad soup\nGreat food\n\nbad food", ["Bad soup", "Great food", "bad food"]),
         ("It was <i>bad.</i> <b>Great</b> food.", ["It was <i>bad.</i>", "<b>Great</b> food."]),
+        ("| soup | bad food |\na | b", ["|", "soup", "|", "bad food", "|", "a | b"]),
         ("bad soup<br>great food", ["bad soup", "<br>", "great food"]),
         ("- bad soup\n- **great** food", ["- bad soup", "- **great** food"]),
     ],

@@ -56,6 +56,7 @@ def test_new_words_follow_the_authors_habits(source, wanted):
         ("I will go.", "i will n't go .", "I won't go."),
         ("I go.", "i wo go .", "I will go."),
         ("I didn't go.", "i n't go .", "I not go."),
+        ("We ain't sad.", "we ai sad .", "We ain't sad."),
         ("I cannot go.", "i can go .", "I can go."),
         ("bad food in ca", "good food in ca", "good food in ca"),
         ("<b>Awful</b> food", "great food", "<b>Great</b> food"),

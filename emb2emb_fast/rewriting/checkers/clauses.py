@@ -83,24 +83,28 @@ class ClauseChecker:
 
     def _reading(self, text: _Text, target: Target, is_sentence: bool) -> Reading:
         settings, confidence = self._settings, _confidence(text.odds, target)
-        logits = [self._logit(form, target) for form in text.forms]
         if not target.is_graded and self._has_leftover(text, target):
             return Reading(Stance.OPPOSES, confidence)
-        logit = abs(text.odds[target.style])
-        if confidence < settings.least_confidence and logit <= settings.neutral_logit:
-            return Reading(Stance.NEUTRAL, confidence)
         if confidence < settings.least_confidence:
-            # The classifier learned from whole sentences, and finds a style in fragments that have none.
-            strongest = max(map(abs, logits), default=0)
-            if is_sentence or strongest > settings.leftover_logit or self._negates(text.forms):
-                return Reading(Stance.OPPOSES, confidence)
-            return Reading(
-                Stance.NEUTRAL, confidence, fault=CLAUSE_LEFT if strongest > settings.neutral_logit else None
-            )
+            return self._short_of_target(text, target, is_sentence)
         if target.is_graded:
             return Reading(Stance.MEETS, confidence)
-        doubt = None if max(logits, default=0) > settings.neutral_logit else NO_EVIDENCE
+        is_shown = any(self._logit(form, target) > settings.neutral_logit for form in text.forms)
+        doubt = None if is_shown else NO_EVIDENCE
         return Reading(Stance.MEETS, confidence, doubt, CLAUSE_LEFT if self._has_old_clause(text, target) else None)
+
+    def _short_of_target(self, text: _Text, target: Target, is_sentence: bool) -> Reading:
+        """The classifier finds a style in headings and fragments that have none, so a word must bear it out."""
+        settings, confidence = self._settings, _confidence(text.odds, target)
+        whole = abs(text.odds[target.style])
+        strongest = max((abs(self._logit(form, target)) for form in text.forms), default=0)
+        if whole <= settings.neutral_logit:
+            return Reading(Stance.NEUTRAL, confidence)
+        is_suspect = strongest > settings.neutral_logit or (is_sentence and whole > settings.leftover_logit)
+        is_sure = strongest > settings.leftover_logit or self._negates(text.forms)
+        if is_sure or (is_suspect and is_sentence):
+            return Reading(Stance.OPPOSES, confidence)
+        return Reading(Stance.NEUTRAL, confidence, fault=CLAUSE_LEFT if is_suspect else None)
 
     def _verdict(self, source: list[str], text: _Text, targets: Sequence[Target]) -> Verdict:
         settings = self._settings

@@ -23,7 +23,7 @@ EDITORS: dict[str, Callable[[Model, StoredSettings], Editor]] = {
 def find_method(model: Model, name: str) -> MethodConfig:
     """One of the model's methods. An editor's name means the first method that uses it, or else its defaults."""
     methods = model.config.methods
-    if not isinstance(name, str) or (name not in methods and name not in EDITORS):
+    if name not in methods and name not in EDITORS:
         raise InputError(f"unknown method {name!r}; this model has {', '.join(methods)}")
     using_it = (method for method in methods.values() if method.editor == name)
     return methods.get(name) or next(using_it, MethodConfig(name, {}))

@@ -52,7 +52,7 @@ def _allowed(
 def _loses_every_word(passage: Passage, text: str, reader: Reader) -> bool:
     has_marks = not all(word.form for word in passage.words)
     left = "".join(reader.forms(text)) if has_marks else text
-    return not has_letters(left) and any(map(has_letters, passage.forms))
+    return not any(map(str.isalpha, left)) and any(map(has_letters, passage.forms))
 
 
 def _adds(ban: Sequence[Phrase], passage: Passage, text: str, reader: Reader) -> bool:

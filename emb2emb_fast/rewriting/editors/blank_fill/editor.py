@@ -1,13 +1,16 @@
 """The editor around the search: which words it may touch, and one search for each target."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from itertools import pairwise
 
 import msgspec
+from torch import Tensor
 
 from emb2emb_fast.models.base import Model
 from emb2emb_fast.models.styles import FillingModel
 from emb2emb_fast.rewriting.editors.blank_fill.lexicon import Source
+from emb2emb_fast.rewriting.editors.blank_fill.scoring import odds_of_each_token
 from emb2emb_fast.rewriting.editors.blank_fill.search import Ranked, search
 from emb2emb_fast.rewriting.editors.blank_fill.settings import BlankFillSettings
 from emb2emb_fast.rewriting.parts import StoredSettings, candidate, required
@@ -46,12 +49,18 @@ class BlankFill:
         found = self._search(sources, writable, targets[-1], settings)
         return [*map(self._candidates, passages, map(_on_top_of, bases, found))]
 
+    @cached_property
+    def _token_odds(self) -> Tensor:
+        return odds_of_each_token(self._model)
+
     def _search(
         self, sources: Sequence[Source], writable: Sequence[int], target: Target, settings: BlankFillSettings
     ) -> list[Ranked]:
         """In order of length, which spares the text classifier most of the padding."""
         order = sorted(range(len(sources)), key=lambda number: len(sources[number].forms))
-        ranked = search(self._model, [sources[number] for number in order], writable, target, settings)
+        ranked = search(
+            self._model, self._token_odds, [sources[number] for number in order], writable, target, settings
+        )
         found = dict(zip(order, ranked, strict=True))
         return [found[number] for number in range(len(sources))]
 

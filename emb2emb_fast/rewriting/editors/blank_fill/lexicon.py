@@ -78,21 +78,21 @@ class Lexicon:
 
     def tokens(self, words: Tensor) -> Tensor:
         """The padded tokens [N, T] of word ids [N, W], in which no source's word stands twice."""
-        counts = self.piece_counts[words]
+        counts = self.piece_counts.take(words)
         ends = counts.cumsum(1)
         bound = _bucketed(words.shape[1] + self._most_extra_tokens, words.device)
         at = torch.arange(needed_width(ends[:, -1], bound), device=words.device)
 
         # A word's pieces lie side by side, so one shift leads from each of its columns to its piece.
-        shifts = self._first_piece[words] - (ends - counts)
+        shifts = self._first_piece.take(words) - (ends - counts)
         owners = torch.searchsorted(ends, at.repeat(len(words), 1), right=True).clamp(max=words.shape[1] - 1)
         index = (shifts.gather(1, owners) + at).masked_fill(at >= ends[:, -1:], PAD)
-        return self._pieces[index]
+        return self._pieces.take(index)
 
     def identities(self, words: Tensor) -> Tensor:
         """A 64-bit hash of word ids [..., W]. It is equal for drafts that read the same, whatever their padding."""
         powers = words.new_full(words.shape[-1:], _HASH_FACTOR).cumprod(0)
-        return (self.spelling[words] * powers).sum(-1)
+        return (self.spelling.take(words) * powers).sum(-1)
 
     def draft(self, source: int, words: Sequence[int]) -> Draft:
         """One row of word ids, as numbers of that source's words and as new words."""

@@ -32,20 +32,22 @@ class Scorer:
     """One strong word can carry the classifier ("great and rude"), so it also reads each word and window alone."""
 
     def __init__(
-        self, model: FillingModel, lexicon: Lexicon, choices: Tensor, target: Target, settings: BlankFillSettings
+        self, model: FillingModel, lexicon: Lexicon, token_odds: Tensor, target: Target, settings: BlankFillSettings
     ) -> None:
-        """`choices` are the tokens that may be written."""
+        """`token_odds` is what `odds_of_each_token` gives."""
         self._model = model
         self._lexicon = lexicon
         self._target = target
         self._settings = settings
-        ids = torch.arange(len(lexicon), device=choices.device)
+        ids = torch.arange(len(lexicon), device=token_odds.device)
         self._is_new = ids < lexicon.first_source_id
         self._source_lengths = lengths(lexicon.sources)
-        self._source_shares = self._odds(lexicon.sources).sigmoid()
+        source_odds = self._odds(lexicon.sources)
+        self._source_shares = source_odds.sigmoid()
+        self.source_logits = target.logit(source_odds)
 
         # These tables are indexed by id.
-        word_logit = self._word_logits(torch.cat([choices, ids[lexicon.first_source_id :]]))
+        word_logit = self._word_logits(token_odds, ids[lexicon.first_source_id :])
         self.wrong_style_logit = (-word_logit - settings.neutral_word_logit).relu()
         self._rarity = (lexicon.surprisal - _FUNCTION_WORD_SURPRISAL).relu()
         content = self._rarity.masked_fill(word_logit.abs() >= settings.neutral_word_logit, 0)
@@ -87,7 +89,7 @@ class Scorer:
         return cap - F.softplus(cap - logit, beta=_CAP_SHARPNESS)
 
     def wrong_words(self, words: Tensor) -> Tensor:
-        return self.wrong_style_logit[words].sum(1)
+        return self.wrong_style_logit.take(words).sum(1)
 
     def wrong_window(self, tokens: Tensor) -> Tensor:
         worst = self._model.text_classifier.worst_window(tokens)[:, self._target.style]
@@ -103,7 +105,7 @@ class Scorer:
         """A source's words have consecutive ids, so an n-gram that survived is a run of them."""
         longer = torch.maximum(lengths(words), self._source_lengths[owners])
         follows = words.diff(dim=1) == 1
-        survived = ~self._is_new[words]  # for the n-gram that starts at each word
+        survived = ~self._is_new.take(words)  # for the n-gram that starts at each word
         changed = longer - survived.sum(1)
         for n in range(2, _LONGEST_NGRAM + 1):
             survived = survived[:, :-1] & follows[:, n - 2 :]
@@ -112,20 +114,20 @@ class Scorer:
 
     def echoes(self, words: Tensor) -> Tensor:
         """The rarity of words that an edit made repeat one of the three before them, as in "rude and rude"."""
-        spelling = self._lexicon.spelling[words]
+        spelling = self._lexicon.spelling.take(words)
         is_echo = torch.zeros_like(words, dtype=torch.bool)
         for distance in _ECHO_DISTANCES:
             repeats = spelling[:, distance:] == spelling[:, :-distance]
             as_in_source = words[:, distance:] - words[:, :-distance] == distance
             is_echo[:, distance:] |= repeats & ~as_in_source
-        return self._rarity[words].masked_fill(~is_echo, 0).sum(1)
+        return self._rarity.take(words).masked_fill(~is_echo, 0).sum(1)
 
     def kept(self, words: Tensor) -> Tensor:
-        return self._worth_keeping[words].sum(1)
+        return self._worth_keeping.take(words).sum(1)
 
     def added(self, words: Tensor) -> Tensor:
         """The surprisal of the new words."""
-        return self._lexicon.surprisal[words].masked_fill(~self._is_new[words], 0).sum(1)
+        return self._lexicon.surprisal.take(words).masked_fill(~self._is_new.take(words), 0).sum(1)
 
     def fluency(self, tokens: Tensor) -> Tensor:
         return self._model.language_model.log_probabilities(tokens, self._target.style).sum(1)
@@ -133,9 +135,16 @@ class Scorer:
     def _odds(self, words: Tensor) -> Tensor:
         return self._model.text_classifier(self._lexicon.tokens(words)).float()
 
-    def _word_logits(self, ids: Tensor) -> Tensor:
-        """For every id, what its word adds to an empty text's log-odds; 0 unless it is among `ids` and may go."""
-        alone = F.pad(ids, (1, 0), value=PAD)[:, None]  # the first has no token, and so is the empty text
-        logits = self.logit(F.pad(alone, (0, 1), value=END))
-        table = logits.new_zeros(len(self._lexicon)).index_copy(0, ids, logits[1:] - logits[0])
-        return table.masked_fill(self._lexicon.fixed, 0)
+    def _word_logits(self, token_odds: Tensor, source_ids: Tensor) -> Tensor:
+        """For every id, what its word adds to an empty text's log-odds; 0 for one that may not go."""
+        own_odds = self._odds(F.pad(source_ids[:, None], (0, 1), value=END))
+        logits = self._target.logit(torch.cat([token_odds, own_odds]))
+        return (logits - logits[PAD]).masked_fill(self._lexicon.fixed, 0)
+
+
+def odds_of_each_token(model: FillingModel) -> Tensor:
+    """The log-odds [tokens, styles] of each token as a whole text. Padding stands for the empty one."""
+    tokens = torch.arange(len(model.vocabulary), device=model.device)
+    texts = F.pad(tokens[:, None], (0, 1), value=END)
+    texts[PAD] = texts[PAD].flip(0)
+    return model.text_classifier(texts).float()

@@ -31,15 +31,20 @@ class _Shortlist(NamedTuple):
 
 
 def search(
-    model: FillingModel, sources: Sequence[Source], writable: Sequence[int], target: Target, settings: BlankFillSettings
+    model: FillingModel,
+    token_odds: Tensor,
+    sources: Sequence[Source],
+    writable: Sequence[int],
+    target: Target,
+    settings: BlankFillSettings,
 ) -> list[Ranked]:
     """The shortlisted drafts of every round, for each source. One that allows no edit has none."""
     lexicon = Lexicon(model.vocabulary, sources, model.device)
     choices = gpu.constant(tuple(writable), torch.int64, lexicon.sources)
-    scorer = Scorer(model, lexicon, choices, target, settings)
+    scorer = Scorer(model, lexicon, token_odds, target, settings)
 
     words = lexicon.sources
-    logits = scorer.logit(words)
+    logits = scorer.source_logits
     seen = lexicon.identities(words)[:, None]
     going = torch.ones_like(logits, dtype=torch.bool)
     best_values = torch.full_like(logits, -torch.inf)
@@ -67,7 +72,7 @@ def search(
 
 def is_sound(drafts: Tensor, lexicon: Lexicon) -> Tensor:
     """Whether each draft [..., W] has a word beside its end mark, and brings no two marks together, as in "****"."""
-    has_tokens = lexicon.piece_counts[drafts] > 0
+    has_tokens = lexicon.piece_counts.take(drafts) > 0
     is_mark = ~has_tokens & (drafts != PAD)
     are_joined = is_mark[..., :-1] & is_mark[..., 1:] & (drafts.diff(dim=-1) != 1)
     return (has_tokens.sum(-1) > 1) & ~are_joined.any(-1)

@@ -28,7 +28,7 @@ class Slots:
 
     def take(self, table: Tensor) -> Tensor:
         """[B, K, ...] to [N, ...]."""
-        return table.flatten(0, 1)[self._flat]
+        return table.flatten(0, 1).index_select(0, self._flat)
 
     def spread(self, values: Tensor, empty: float) -> Tensor:
         """[N, ...] to [B, K, ...], with `empty` in the places that are not in use."""
