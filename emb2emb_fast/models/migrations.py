@@ -1,7 +1,8 @@
 """Bringing a folder of any released format up to the present one, a version at a time.
 
 A step works on plain dictionaries, and spells out the values that it fills in. Then neither a renamed class nor a
-retuned default can change what an old folder writes.
+retuned default can change what an old folder writes. The tables of text rules are the one exception: a test pins them,
+and they must be copied here before they change.
 """
 
 from collections.abc import Callable

@@ -49,5 +49,5 @@ def visible_text(source: str, known: Container[str]) -> Visible:
     return Visible("".join(pieces) + source[position:], [*offsets, *range(position, len(source) + 1)])
 
 
-def _letters(match: regex.Match[str] | None) -> str:
+def _letters(match: "regex.Match[str] | None") -> str:
     return match[0].lower() if match else ""

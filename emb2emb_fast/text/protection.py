@@ -81,7 +81,7 @@ def _names(text: str, words: Sequence[Word], rules: TextRules, known: Frequencie
 def _opens_with_name(text: str, words: Sequence[Word], rules: TextRules, known: Frequencies) -> bool:
     """Of a sentence's first two words: "Morgan Freeman" and "Maria was", but not "Great Italian" or "Service was"."""
     first = words[0].form
-    if first in rules.capitalized:
+    if first in rules.capitalized or first not in known:
         return True
     if len(words) == 1 or known.is_common(first):
         return False

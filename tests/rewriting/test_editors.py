@@ -57,6 +57,11 @@ def test_markup_names_and_numbers_survive(search):
     assert all(re.search(r"Bob .*3 \{respect\} .*lamp\.com", own.text) for own in (result, *result.alternatives))
 
 
+def test_a_text_that_is_all_protected_comes_back_without_an_error(search):
+    results = search([SOURCES[0], "Bob Zorp", "Zorp"], keep=[SOURCES[0]], n=2)
+    assert all(result.source in result.text for result in results)
+
+
 def test_a_foreign_script_comes_back_unchanged(search):
     (result,) = search(["Еда была ужасной."])
     assert (result.text, result.success) == (result.source, False)

@@ -85,6 +85,11 @@ def test_every_setting_is_stored_so_that_no_new_default_can_change_a_folder(name
     assert config.checker.settings == msgspec.to_builtins(rewriter.checker._settings)
 
 
+def test_format_1_gets_the_rules_and_settings_that_format_2_began_with():
+    old, new = (ef.Rewriter.load(FORMATS / name)._model.config for name in ("1", "2"))
+    assert (old.text, old.methods["auto"], old.checker) == (new.text, new.methods["auto"], new.checker)
+
+
 def test_the_stored_settings_and_rules_are_the_ones_that_run(tmp_path):
     folder, source = shutil.copytree(FORMATS / "2", tmp_path / "model"), "With all due Respect, the judge hid a lamp."
 

@@ -68,6 +68,7 @@ def test_markup_and_numbers(text, spans):
     [
         ("I paid Taco Bell's KFC for an iPhone", ["Taco", "Bell", "'s", "KFC", "iPhone"]),
         ("Morgan Freeman is bad.", ["Morgan", "Freeman"]),
+        ("Xiomara paid for it.", ["Xiomara"]),
         ("Maria was great.", ["Maria"]),
         ("Terrible Italian food.", ["Italian"]),
         ("Service was BAD.", []),

@@ -12,7 +12,7 @@ from emb2emb_fast.text.rules import TextRules, rules_for
 from emb2emb_fast.text.spelling import spell
 from emb2emb_fast.text.words import word_forms
 
-WORDS = ["food", "will", "worst", "pizza", "in", "town", "terrible", "awful", "never", "not", "bad", "it", "the"]
+WORDS = ["wo", "food", "will", "worst", "pizza", "in", "town", "terrible", "awful", "never", "not", "bad", "it", "the"]
 KNOWN = Frequencies(dict.fromkeys(WORDS, 9))
 RULES = rules_for("en", KNOWN.counts, 80)
 

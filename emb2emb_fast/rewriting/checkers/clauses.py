@@ -77,7 +77,7 @@ class ClauseChecker:
         ]
 
     def check(self, passages: Sequence[Passage], rewrites: Sequence[str], targets: Sequence[Target]) -> list[Verdict]:
-        sources = [passage.forms for passage in passages]
+        sources = [self._reader.forms(passage.text) for passage in passages]  # read as the rewrites are
         texts = self._classify([self._reader.forms(rewrite) for rewrite in rewrites], sources)
         return [self._verdict(source, text, targets) for source, text in zip(sources, texts, strict=True)]
 
