@@ -61,6 +61,7 @@ if [[ -f ${EMB2EMB_SHARED:-../shared}/fixtures/yelp512.safetensors ]]; then
 else
     workload=bundled tests="not plain and not trained_networks"
 fi
+((patience == 1)) || tests+=" and not opcheck" # its own pretend tensors cannot pass through the mock
 benchmarks="($workload and (unchanged or full_loss)) or gelu or greedy or test_encode or with_cosine or mapping_step"
 
 stage build 150 bash -c 'python setup.py build_ext --inplace -j 2 && python -c "import emb2emb_fast._C, emb2emb_fast._cuda"'

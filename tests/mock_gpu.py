@@ -258,7 +258,7 @@ def cuda_functions():
         "get_device_name": lambda device=None: state.properties.name,
         "get_device_properties": lambda device=None: state.properties,
         "mem_get_info": lambda device=None: (1 << 34, 1 << 34),
-        "get_rng_state": lambda device=None: None,
+        "get_rng_state": lambda device=None: torch.get_rng_state(),
         "set_rng_state": lambda rng_state, device=None: None,
         "synchronize": lambda device=None: state.wait(),
         "Stream": Stream,

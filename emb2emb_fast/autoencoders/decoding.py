@@ -89,5 +89,8 @@ def _greedy(space: _FreeText, previous: Tensor, state: State, max_tokens: int) -
         if (position + 1) % period == 0 and len(left := going.nonzero()[:, 0]) < len(rows):
             if not len(left):
                 break
-            rows, previous, going, state = rows[left], previous[left], going[left], select(state, left)
+            rows = rows[left]
+            previous = previous[left]
+            going = going[left]
+            state = select(state, left)
     return tokens, lengths

@@ -88,7 +88,9 @@ class Search:
             case, meaning, width = self._fused
             problem = self._problem(target, source, meaning, width)
             found, is_sure = fused.fused_fgim(self.backend, _folded(problem) if self._has_one_logit else problem, case)
-        if (is_sure and autocast is None) or not len(self._z):
+        if not len(self._z):
+            return found._replace(out=self._z.clone())
+        if is_sure and autocast is None:
             return found
         # A weight that is cast under no_grad must not stay in the cache, where the caller's training would find it.
         with torch.autocast(self._z.device.type, autocast, enabled=autocast is not None, cache_enabled=False):

@@ -59,7 +59,8 @@ def search(
         return _search_through_gram(kernel, problem, margin, *relu), problem.settings.style_weight == 1
 
     def by_pytorch(graphed: bool = False) -> tuple[Found, bool]:
-        head, critic = portable.fit_for_autograd(classifier), portable.fit_for_autograd(discriminator)
+        head = portable.fit_for_autograd(classifier)
+        critic = portable.fit_for_autograd(discriminator)
         if problem.settings.weights:
             return portable.search(problem, head, critic, graphed), False
         with torch.enable_grad():

@@ -61,7 +61,8 @@ _captured: WeakSet[_Replay] = WeakSet()
 def capture(function: Callable[[], object], pool_of: torch.cuda.CUDAGraph | None = None) -> torch.cuda.CUDAGraph:
     """Unlike `torch.cuda.graph`, this takes the current device, does not wait for it, and lets other threads use it."""
     graph, current = torch.cuda.CUDAGraph(), torch.cuda.current_stream()
-    side, has_gradients = _stream_beside(current), torch.is_grad_enabled()
+    side = _stream_beside(current)
+    has_gradients = torch.is_grad_enabled()
     side.wait_stream(current)
     # The first capture makes tensors for the random generator, which later ones write to in any mode.
     with torch.cuda.stream(side), torch.inference_mode(False), torch.set_grad_enabled(has_gradients):
@@ -91,7 +92,8 @@ def repeating(
             yield own, partial(step, own, *constants)
             return
 
-        capacity, stream = max(1 << (len(first) - 1).bit_length(), _FEWEST_ROWS), torch.cuda.current_stream()
+        capacity = max(1 << (len(first) - 1).bit_length(), _FEWEST_ROWS)
+        stream = torch.cuda.current_stream()
         layout = tuple(None if part is None else (part.shape[1:], part.dtype) for part in state)
         key = step, capacity, layout, _identify(tuple(constants)), stream, gpu.allows_tf32(first)
         replay = _kept.pop(key, None) or _Replay(state, capacity, stream)  # taken out, it is this thread's alone

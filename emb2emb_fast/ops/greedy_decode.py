@@ -47,7 +47,8 @@ def _kernel(
     state = DecoderState(*parts)
     lstm_layout.check_decoder(lstm_layout.unflatten(tensors), state, max_tokens, start, end)
     if backend != "cpu":
-        weights, state = lstm_layout.unflatten(lstm_layout.plain(tensors)), DecoderState(*lstm_layout.plain(parts))
+        weights = lstm_layout.unflatten(lstm_layout.plain(tensors))
+        state = DecoderState(*lstm_layout.plain(parts))
         return _decode_on_gpu(backend, may_graph, weights, state, start, end, max_tokens)
     tokens, lengths = _allocate(backend, may_graph, tensors, parts, max_tokens)
     job = {"start_token": start, "end_token": end, "max_tokens": max_tokens, "tokens": tokens, "lengths": lengths}

@@ -27,16 +27,20 @@ class Sizes(NamedTuple):
     is_fed: bool  # z reaches the decoder at every step
 
 
-_BUNDLED, _PAPER = Sizes(4000, 128, 256, True), Sizes(30_000, 300, 1024, False)
+_BUNDLED = Sizes(4000, 128, 256, True)
+_PAPER = Sizes(30_000, 300, 1024, False)
 
 
 def _decoder(sizes: Sizes, rows: int) -> tuple[DecoderWeights, DecoderState]:
     vocabulary, size, width, is_fed = sizes
-    recurrent, entering = torch.randn(4 * width, width) / width**0.5, torch.randn(4 * width, size) / size**0.5
+    recurrent = torch.randn(4 * width, width) / width**0.5
+    entering = torch.randn(4 * width, size) / size**0.5
     lstm = LSTMWeights(
         recurrent, entering, torch.randn(4 * width), torch.randn(4 * width), torch.randn(vocabulary, size)
     )
-    hidden, memory, bias = torch.randn(rows, width).tanh(), torch.randn(rows, width), torch.randn(vocabulary) / 10
+    hidden = torch.randn(rows, width).tanh()
+    memory = torch.randn(rows, width)
+    bias = torch.randn(vocabulary) / 10
     if is_fed:
         weights = DecoderWeights(lstm, torch.randn(size, width) / width**0.5, lstm.embedding, bias)
         state = DecoderState(hidden, memory, torch.randn(rows, 4 * width), torch.randn(rows, size) / 10)
@@ -59,7 +63,8 @@ def _greedy(sizes: Sizes, rows: int, max_tokens: int = 24) -> Problem:
         own, previous = state, torch.full_like(lengths, _START)
         for position, written in enumerate(tokens.unbind(1)):
             own = decoder_step(weights, own, previous)
-            logits, previous = decoder_logits(weights, own), written.masked_fill(lengths == position, _END)
+            logits = decoder_logits(weights, own)
+            previous = written.masked_fill(lengths == position, _END)
             is_best = logits.amax(1) - logits.gather(1, previous[:, None])[:, 0] < _TIE
             require((is_best | (lengths < position)).all(), f"token {position} is not the likeliest")
             require(((written == 0) | (lengths > position)).all(), "a token follows the end")
@@ -70,7 +75,8 @@ def _greedy(sizes: Sizes, rows: int, max_tokens: int = 24) -> Problem:
 
 def _beam(sizes: Sizes, rows: int, max_tokens: int = 4) -> Problem:
     weights, state = _decoder(sizes, rows)
-    prefixes, closers = torch.randint(sizes.vocabulary, (rows, 12)), torch.randint(sizes.vocabulary, (rows,))
+    prefixes = torch.randint(sizes.vocabulary, (rows, 12))
+    closers = torch.randint(sizes.vocabulary, (rows,))
     blanks = Blanks(prefixes, torch.randint(13, (rows,)), closers, torch.arange(3, sizes.vocabulary))
     run = partial(beam_search, weights, state, blanks, _START, max_tokens, beam=4, results=6)
     with backends.forcing("reference"):

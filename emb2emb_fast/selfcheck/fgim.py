@@ -46,7 +46,8 @@ def _same_rows(one: FGIMResult, other: FGIMResult, z: Tensor) -> Tensor:
 
 def _search(rows: int, head: nn.Module, **settings: Any) -> Problem:
     dim = next(head.parameters()).shape[1]
-    z, is_softmax = torch.randn(rows, dim), settings.get("output") == "softmax"
+    z = torch.randn(rows, dim)
+    is_softmax = settings.get("output") == "softmax"
     outputs = head(z[:1]).shape[1]
     target = torch.randint(outputs, (rows, 1)) if is_softmax else torch.randint(2, (rows, outputs)).float()
     fgim = FGIM(head, **{"weights": PAPER_WEIGHTS, **settings})
@@ -82,7 +83,8 @@ def _awkward_heads(kernel: str, search: dict[str, Any] = _SHORT) -> Iterator[Pro
     yield _search(5, _network(9, 33, 1, activation=nn.GELU), **search)
     for activation in nn.Sigmoid, nn.ELU, partial(nn.GELU, "tanh"), partial(_Block, 130):
         yield _search(37, _network(129, 130, 7, activation=activation), output="softmax", **search)
-    bounds, frozen = (torch.full((20,), -2.0), torch.full((20,), 1.5)), torch.arange(20) < 3
+    bounds = (torch.full((20,), -2.0), torch.full((20,), 1.5))
+    frozen = torch.arange(20) < 3
     for limits in {"radius": 6.0, "bounds": bounds}, {"sphere": True, "frozen": frozen}, {"norm": "inf"}:
         yield _search(70, _network(20, 40, 2, activation=nn.SiLU), **limits, **search, **_side_losses(20, 9, 1))
 

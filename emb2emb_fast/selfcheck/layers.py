@@ -38,7 +38,8 @@ def _layer(rows: int, dim: int = _DIM, dtype: torch.dtype = torch.float32) -> Pr
 
 
 def _cosine(rows: int, dim: int = _DIM, dtype: torch.dtype = torch.float32) -> Problem:
-    inputs, upstream = torch.randn(2, rows, dim, dtype=dtype).unbind(), torch.randn(rows, dtype=dtype)
+    inputs = torch.randn(2, rows, dim, dtype=dtype).unbind()
+    upstream = torch.randn(rows, dtype=dtype)
     return _with_gradients(f"{rows} × {dim} in {dtype}", lambda a, b: cosine_loss(a, b, "none"), inputs, upstream)
 
 

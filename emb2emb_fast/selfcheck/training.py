@@ -29,7 +29,9 @@ def _steps(rows: int, dim: int = 512) -> Problem:
     def train(step: Step) -> Tensor:
         return torch.stack([step(batch.unbind(), 1 - n / _STEPS).clone() for n, batch in enumerate(batches)])
 
-    plain, graphed, judge = new_step(Step), new_step(GraphedStep), new_step(Step)
+    plain = new_step(Step)
+    graphed = new_step(GraphedStep)
+    judge = new_step(Step)
     unjudged: list[Tensor] = []
 
     def run() -> Results:
@@ -48,9 +50,12 @@ def _steps(rows: int, dim: int = 512) -> Problem:
 def _gradients(parameters: int, rows: int = 128) -> Problem:
     """An LSTM under a softmax, of about this many parameters."""
     width = max(math.isqrt(parameters // 12) // 8 * 8, 8)
-    lstm, output = nn.LSTM(width, width, batch_first=True), nn.Linear(width, 4 * width)
-    inputs, targets = torch.randn(rows, 12, width), torch.randint(4 * width, (rows * 12,))
-    weights, device = [*lstm.parameters(), *output.parameters()], inputs.device
+    lstm = nn.LSTM(width, width, batch_first=True)
+    output = nn.Linear(width, 4 * width)
+    inputs = torch.randn(rows, 12, width)
+    targets = torch.randint(4 * width, (rows * 12,))
+    weights = [*lstm.parameters(), *output.parameters()]
+    device = inputs.device
 
     def run() -> Results:
         with torch.autocast(device.type, torch.bfloat16, backends.is_on("training in half precision", device)):

@@ -24,7 +24,7 @@ def test_triton_kernels_fit_without_spills(capability):
     output = subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True).stdout
     binaries = [json.loads(line) for line in output.splitlines()]
 
-    sources = "".join(path.read_text() for path in (ROOT / "emb2emb_fast" / "ops" / "triton").glob("*.py"))
+    sources = "".join(path.read_text() for path in (ROOT / "emb2emb_fast" / "ops" / "triton").rglob("*.py"))
     assert {binary["kernel"] for binary in binaries} == set(re.findall(r"^def (\w+_kernel)\(", sources, re.MULTILINE))
     assert [binary for binary in binaries if binary["stack"] or binary["shared"] > 99 * 1024] == []
     assert [binary for binary in binaries if binary["multiplies"] and not binary["tensor_cores"]] == []

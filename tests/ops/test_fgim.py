@@ -118,7 +118,7 @@ def test_half_precision_successes_hold(backend, gram, dtype, half_network):
         torch.randn(affordable(backend, 100), 32).to(dtype),
     )
     result = ef.FGIM(classifier).search(z)
-    assert result.z.dtype == dtype
+    assert result.z.dtype == ef.FGIM(classifier)(z[:0]).dtype == dtype
     assert result.success.float().mean() > 0.95
     assert (classifier(result.z.to(classifier[0].weight.dtype)).double().sigmoid()[result.success] > 0.9).all()
 

@@ -73,7 +73,7 @@ def test_the_edges_of_a_gpus_tiles(backend, name, dim, units, outputs, rows):
     assert_searches_by_definition(head, z, target, weights=(0.05,), max_steps=2, output=output)
 
 
-@pytest.mark.parametrize("rows", [20, 300])
+@pytest.mark.parametrize("rows", [30, 300])
 @pytest.mark.also_on("tiles", "torch", "graph")
 def test_rows_that_end_at_different_weights_and_steps(backend, rows):
     """On a GPU, few rows try their weights side by side, and many wait for a slot, or are dropped from the batch."""

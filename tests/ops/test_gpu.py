@@ -28,8 +28,8 @@ LSTM = LSTMConfig(6, 8, True, 16)
 OTHERS = [RecurrentConfig("gru", 2, 6, 8, 16), TransformerConfig(8, 1, 2, 16, False, 16)]
 
 
-@pytest.fixture(params=["cuda", "triton"])
-def either(request):
+@pytest.fixture(params=["cuda", "triton", "tiles", "torch"])
+def fgim_kernel(request):
     with request.getfixturevalue(f"{request.param}_backend"):
         yield request.param
 
@@ -91,7 +91,7 @@ def test_the_widest_network_that_is_accepted_fits_in_shared_memory(cuda_backend)
             ef.FGIM(network(3, 3200, 1))(torch.randn(1, 3))
 
 
-def test_compiles_whole(either):
+def test_compiles_whole(fgim_kernel):
     search, z = ef.FGIM(network(16, 24, 1), weights=(30,), max_steps=3), torch.randn(5, 16)
     torch.compiler.reset()
     torch.testing.assert_close(torch.compile(search, fullgraph=True, backend="aot_eager")(z), search(z))

@@ -1,11 +1,14 @@
 """The operations as torch sees them."""
 
+import warnings
+
 import pytest
 import torch
 from fgim_oracle import network
 
 import emb2emb_fast as ef
 from emb2emb_fast.ops import beam_search, cosine_loss, greedy_decode, lstm_read, offset_layer  # noqa: F401
+from emb2emb_fast.ops.backends import FallbackWarning
 
 SEARCH = ef.FGIM(network(4, 7, 1), weights=(1,), style_weight=0.5)
 
@@ -36,7 +39,9 @@ def samples():
 
 
 def assert_passes_opcheck(name, arguments):
-    results = torch.library.opcheck(getattr(torch.ops.emb2emb_fast, name).default, arguments)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", FallbackWarning)
+        results = torch.library.opcheck(getattr(torch.ops.emb2emb_fast, name).default, arguments)
     assert set(results.values()) == {"SUCCESS"}
 
 

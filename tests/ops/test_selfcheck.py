@@ -138,6 +138,13 @@ def test_each_real_kernel_passes_a_problem_that_a_wrong_answer_fails(mock, opera
         problem.verify(results)
 
 
+@pytest.mark.parametrize(
+    ("operation", "kernel"), [("FGIM", "tiles"), ("full-loss FGIM", "cuda"), ("greedy decoding", "graph")]
+)
+def test_a_real_kernel_passes_between_guards_and_in_a_graph(mock, operation, kernel):
+    assert trial.judge(CASES[operation]._replace(sizes=()), kernel).fault is None
+
+
 def test_each_size_takes_the_kernel_that_was_fastest_near_it(mock, scripted):
     scripted(triton=[[4, 1, 1.02], [100, 1, 2], [10_000, 1, 9]], graph=[[4, 2, 1], [100, 1, 3], [10_000, 1, 2]])
     offered = "triton", "graph", "torch"

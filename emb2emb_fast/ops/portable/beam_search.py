@@ -101,7 +101,8 @@ def _read_prefixes(
 
 
 def _read(own: _Prefixes, weights: DecoderWeights) -> None:
-    token, reading = own.tokens.gather(1, own.position)[:, 0], own.position[:, 0] < own.lengths
+    token = own.tokens.gather(1, own.position)[:, 0]
+    reading = own.position[:, 0] < own.lengths
     state, previous = read_token(weights, DecoderState(*own[:3], None), own.previous, token, reading)
     own.hidden.copy_(state.hidden)
     own.memory.copy_(state.memory)

@@ -120,7 +120,8 @@ def _advance(
     weights: Tensor,
 ) -> None:
     """Take STEPS steps in place. A finished row steps along, and nothing of it is kept."""
-    goal, networks = Goal(kind, own.target, settings.tolerance), networks_of(classifier, discriminator)
+    goal = Goal(kind, own.target, settings.tolerance)
+    networks = networks_of(classifier, discriminator)
     problem = Problem(own.z, own.source, goal, Region(own.lower, own.upper, own.radius, max_norm, sphere), settings)
     everyone = torch.arange(len(own.z), device=own.z.device)
     for _ in range(STEPS):

@@ -30,7 +30,9 @@ class Batch(NamedTuple):
 
 def advance(batch: Batch, weights: DecoderWeights, end: int) -> None:
     """Take STEPS steps in place. A finished row steps along, and writes a zero past its end."""
-    state, previous, max_tokens = DecoderState(*batch[:4]), batch.previous, batch.tokens.shape[1] - 1
+    state = DecoderState(*batch[:4])
+    previous = batch.previous
+    max_tokens = batch.tokens.shape[1] - 1
     for _ in range(STEPS):
         state = decoder_step(weights, state, previous)
         peak, previous = decoder_logits(weights, state).max(1)
@@ -58,7 +60,8 @@ def greedy_decode(
     If it skips finished rows by itself, `drops_rows` gains nothing.
     """
     lengths = state.hidden.new_zeros(len(state.hidden), dtype=torch.int64)
-    tokens, going = lengths.new_zeros(len(lengths), max_tokens + 1), torch.ones_like(lengths, dtype=torch.bool)
+    tokens = lengths.new_zeros(len(lengths), max_tokens + 1)
+    going = torch.ones_like(lengths, dtype=torch.bool)
     tokens, lengths = run_blocks(
         take_steps,
         Batch(*state, torch.full_like(lengths, start), going, tokens, lengths),

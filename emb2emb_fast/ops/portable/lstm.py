@@ -41,7 +41,8 @@ def lstm_score(
     weights: LSTMWeights, tokens: Tensor, lengths: Tensor, gate_term: Tensor, projection: Tensor, targets: Tensor
 ) -> Tensor:
     """As the reference, for float32 weights."""
-    weights, scores = weights._replace(bias_ih=weights.bias_ih + gate_term), []
+    weights = weights._replace(bias_ih=weights.bias_ih + gate_term)
+    scores = []
     with _in_float32(tokens):
         for rows in _batches(weights, tokens):
             states = _states(weights, tokens[rows])
@@ -55,7 +56,8 @@ def _batches(weights: LSTMWeights, tokens: Tensor) -> list[slice]:
 
 
 def _states(weights: LSTMWeights, tokens: Tensor) -> Tensor:
-    inputs, width = F.embedding(tokens, weights.embedding), weights.weight_hh.shape[1]
+    inputs = F.embedding(tokens, weights.embedding)
+    width = weights.weight_hh.shape[1]
     if not len(tokens):
         return inputs.new_empty(*tokens.shape, width)
     parameters = weights.weight_ih, weights.weight_hh, weights.bias_ih, weights.bias_hh

@@ -52,38 +52,60 @@ def search_kernel(
 ) -> None:
     row, unit = tl.program_id(0).to(tl.int64), tl.arange(0, BLOCK)
     real = unit < units
-    start, pull = tl.load(product_ptr + row * units + unit, real, 0), tl.load(pull_ptr + row * units + unit, real, 0)
-    bias, output_weight = tl.load(bias_ptr + unit, real, 0), tl.load(output_weight_ptr + unit, real, 0)
-    output_bias, wide = tl.load(output_bias_ptr), tl.load(target_ptr + row)
+    start = tl.load(product_ptr + row * units + unit, real, 0)
+    pull = tl.load(pull_ptr + row * units + unit, real, 0)
+    bias = tl.load(bias_ptr + unit, real, 0)
+    output_weight = tl.load(output_weight_ptr + unit, real, 0)
+    output_bias = tl.load(output_bias_ptr)
+    wide = tl.load(target_ptr + row)
     target, rest = wide.to(tl.float32), (1 - wide).to(tl.float32)
     low, high = target - tolerance, target + tolerance
     window = tl.where((low > 0) & (high < 1), tl.log(high * (1 - low) / ((1 - high) * low)), _INFINITY)  # in logits
 
-    product, active, p, best = start, start + bias > 0, tl.zeros([BLOCK], tl.float32), tl.zeros([BLOCK], tl.float32)
+    product = start
+    active = start + bias > 0
+    p = tl.zeros([BLOCK], tl.float32)
+    best = tl.zeros([BLOCK], tl.float32)
     zero, none = tl.full([], 0, tl.int32), tl.full([], 0, tl.float32)
-    k, step, best_k, best_steps, success, moved = zero, zero, zero, zero + max_steps, zero > 0, zero > 0
-    rate, size, best_gap, first_residual = tl.load(weights_ptr), none, none + float("nan"), none
+    k = zero
+    step = zero
+    best_k = zero
+    best_steps = zero + max_steps
+    success = zero > 0
+    moved = zero > 0
+    rate = tl.load(weights_ptr)
+    size = none
+    best_gap = none + float("nan")
+    first_residual = none
     going = ~(tl.abs(wide - 0.5) > 0.5)  # the host cannot wait to check the target
     while going:
         activation = tl.where(product + bias > 0, 1, slope) * (product + bias)
         logit = tl.sum(activation * output_weight) + output_bias
         terms = tl.sum((tl.abs(product) + tl.abs(activation)) * tl.abs(output_weight) + p * 0)
         size, own = tl.maximum(size, terms), residual(logit, target, rest)
-        finite, gap, fresh = terms < _INFINITY, tl.abs(own), (k == 0) & (step == 0)
+        finite = terms < _INFINITY
+        gap = tl.abs(own)
+        fresh = (k == 0) & (step == 0)
         slack = _ROUNDING_SLACK * size + tl.minimum(margin * (1 + tl.abs(logit)), window / 4)
         widest = tl.maximum(-residual(logit - slack, target, rest), residual(logit + slack, target, rest))
         success, last = finite & (widest < tolerance), step == max_steps
         keep = success | (last & finite & (~moved | (gap < best_gap)))
-        best, best_k, best_steps = tl.where(keep, p, best), tl.where(keep, k, best_k), tl.where(keep, step, best_steps)
-        best_gap, moved = tl.where(keep | (fresh & finite), gap, best_gap), moved | keep
+        best = tl.where(keep, p, best)
+        best_k = tl.where(keep, k, best_k)
+        best_steps = tl.where(keep, step, best_steps)
+        best_gap = tl.where(keep | (fresh & finite), gap, best_gap)
+        moved = moved | keep
         first_residual = tl.where(fresh, own, first_residual)
 
         again = last | ~finite  # with the next weight, from the start
         k += again.to(tl.int32)
         going = ~success & (k < weight_count) & (finite | ~fresh)
         if going:
-            product, p, step = tl.where(again, start, product), tl.where(again, 0.0, p), tl.where(again, 0, step)
-            rate, size = tl.where(again, tl.load(weights_ptr + k), rate), tl.where(again, 0.0, size)
+            product = tl.where(again, start, product)
+            p = tl.where(again, 0.0, p)
+            step = tl.where(again, 0, step)
+            rate = tl.where(again, tl.load(weights_ptr + k), rate)
+            size = tl.where(again, 0.0, size)
             change = ((product + bias > 0).to(tl.float32) - active.to(tl.float32)) * (1 - slope) * output_weight
             active = product + bias > 0
             flipped = tl.min(tl.where(change != 0, unit, BLOCK))
@@ -92,7 +114,8 @@ def search_kernel(
                 pull += tl.sum(tl.where(unit == flipped, change, 0.0)) * gram_row
                 flipped = tl.min(tl.where((change != 0) & (unit > flipped), unit, BLOCK))
             length = -rate * tl.where(again, first_residual, own)
-            product, p = product + length * pull, p + length * tl.where(active, output_weight, slope * output_weight)
+            product = product + length * pull
+            p = p + length * tl.where(active, output_weight, slope * output_weight)
             step, rate = step + 1, rate * decay
 
     tl.store(p_ptr + row * units + unit, best, real)

@@ -48,14 +48,16 @@ def cell_kernel(
     row, has_row = listed_rows(list_ptr, count, ROWS)
     # A unit's four gates lie side by side, so that the tile holds all that its cells need.
     column = tl.program_id(1) * COLUMNS + tl.arange(0, COLUMNS)
-    gate, has_gate = (column % 4 * width + column // 4).to(tl.int64), column < 4 * width
+    gate = (column % 4 * width + column // 4).to(tl.int64)
+    has_gate = column < 4 * width
 
     gates = tl.zeros([ROWS, COLUMNS], tl.float32)
     if gate_term_ptr is not None:  # first, or its addresses would hold registers through both products
         gates = tl.load(
             gate_term_ptr + row[:, None] * 4 * width + gate[None, :], has_row[:, None] & has_gate[None, :], 0
         )
-    states, recurrent = hidden_ptr + row * width, weight_hh_ptr + gate * width
+    states = hidden_ptr + row * width
+    recurrent = weight_hh_ptr + gate * width
     gates = add_product(gates, states, has_row, recurrent, has_gate, 1, width, DEPTH, PRECISION)
     inputs = embedding_ptr + tl.load(previous_ptr + row, has_row, 0) * size
     gates = add_product(gates, inputs, has_row, weight_ih_ptr + gate * size, has_gate, 1, size, DEPTH, PRECISION)
@@ -65,7 +67,8 @@ def cell_kernel(
     input_gate, candidate = tl.split(even)
     forget_gate, output_gate = tl.split(odd)
     unit = tl.program_id(1) * (COLUMNS // 4) + tl.arange(0, COLUMNS // 4)
-    at, inside = row[:, None] * width + unit[None, :], has_row[:, None] & (unit[None, :] < width)
+    at = row[:, None] * width + unit[None, :]
+    inside = has_row[:, None] & (unit[None, :] < width)
     memory = tl.sigmoid(forget_gate) * tl.load(memory_ptr + at, inside, 0) + tl.sigmoid(input_gate) * tanh(candidate)
     tl.debug_barrier()  # threads may hold the same unit, and all must have read its memory before one writes it
     tl.store(memory_ptr + at, memory, inside)
@@ -92,9 +95,11 @@ def projection_kernel(
         return
     row, has_row = listed_rows(list_ptr, count, ROWS)
     feature = tl.program_id(1).to(tl.int64) * COLUMNS + tl.arange(0, COLUMNS)
-    total, weights = tl.zeros([ROWS, COLUMNS], tl.float32), projection_ptr + feature * width
+    total = tl.zeros([ROWS, COLUMNS], tl.float32)
+    weights = projection_ptr + feature * width
     total = add_product(total, hidden_ptr + row * width, has_row, weights, feature < size, 1, width, DEPTH, PRECISION)
-    at, inside = row[:, None] * size + feature[None, :], has_row[:, None] & (feature[None, :] < size)
+    at = row[:, None] * size + feature[None, :]
+    inside = has_row[:, None] & (feature[None, :] < size)
     if term_ptr is not None:
         total += tl.load(term_ptr + at, inside, 0)
     tl.store(features_ptr + at, total, inside)
@@ -122,7 +127,8 @@ def argmax_kernel(
     row, has_row = listed_rows(list_ptr, count, ROWS)
     token = tl.program_id(1) * COLUMNS + tl.arange(0, COLUMNS)
     has_token = token < vocabulary
-    logits, weights = tl.zeros([ROWS, COLUMNS], tl.float32), output_ptr + token.to(tl.int64) * size
+    logits = tl.zeros([ROWS, COLUMNS], tl.float32)
+    weights = output_ptr + token.to(tl.int64) * size
     logits = add_product(logits, features_ptr + row * size, has_row, weights, has_token, 1, size, DEPTH, PRECISION)
     logits += tl.load(bias_ptr + token, has_token, 0)[None, :]
     logits = tl.where(logits == logits, logits, _INFINITY)  # NaN ends the row, as infinity does
@@ -151,7 +157,8 @@ def write_kernel(
     BLOCK: tl.constexpr,
 ) -> None:
     row, has_row = listed_rows(list_ptr, tl.load(count_ptr), BLOCK)
-    best, length = tl.load(best_ptr + row, has_row, 0), tl.load(lengths_ptr + row, has_row, 0)
+    best = tl.load(best_ptr + row, has_row, 0)
+    length = tl.load(lengths_ptr + row, has_row, 0)
     rank, token = best >> 32, ~best & _LOW_BITS
     writes = has_row & (token != end) & (rank < _INFINITY_BITS) & (rank >= -_INFINITY_BITS)
     going = writes & (length + 1 < max_tokens)
@@ -167,7 +174,9 @@ def advance(batch: Batch, weights: DecoderWeights, end: int) -> None:
     """As `portable.greedy_decode.advance`, for contiguous tensors."""
     (rows, width), (vocabulary, size) = batch.hidden.shape, weights.output.shape
     tile, max_tokens = Tile.of(batch.hidden), batch.tokens.shape[1] - 1
-    options, by_row, padded = tile.options(), (-(-rows // LIST_BLOCK),), -(-rows // _ALIGNMENT) * _ALIGNMENT
+    options = tile.options()
+    by_row = (-(-rows // LIST_BLOCK),)
+    padded = -(-rows // _ALIGNMENT) * _ALIGNMENT
     lists = batch.lengths.new_empty(STEPS + 1, padded, dtype=torch.int32)
     counts = lists.new_zeros(STEPS + 1, _ALIGNMENT)
     listed = list(zip(lists, counts, strict=True))

@@ -39,7 +39,8 @@ def product_kernel(
     else:
         total = add_product(total, x, has_row, weight_ptr + column * dim, has_column, 1, dim, DEPTH, PRECISION)
         total += tl.load(bias_ptr + column, has_column, 0).to(tl.float32)[None, :]
-    at, inside = row[:, None] * dim + column[None, :], has_row[:, None] & has_column[None, :]
+    at = row[:, None] * dim + column[None, :]
+    inside = has_row[:, None] & has_column[None, :]
     if THEN == "selu":
         total = tl.where(total < 0, _DEPTH * (tl.exp(tl.minimum(total, 0.0)) - 1), _SCALE * total)
     else:

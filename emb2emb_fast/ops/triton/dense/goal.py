@@ -30,8 +30,10 @@ class Goal(NamedTuple):
 
 @triton.jit
 def read_goal(table_ptr: tl.tensor, windows_ptr: tl.tensor, margin: tl.tensor) -> Goal:
-    kind, aspects = tl.load(table_ptr + _GOAL), tl.load(table_ptr + _ASPECTS)
-    seeds, scalars = tl.load(table_ptr + _SEEDS), tl.load(table_ptr + _SCALARS)
+    kind = tl.load(table_ptr + _GOAL)
+    aspects = tl.load(table_ptr + _ASPECTS)
+    seeds = tl.load(table_ptr + _SEEDS)
+    scalars = tl.load(table_ptr + _SCALARS)
     return Goal(windows_ptr, kind, kind >= _CLASS, aspects, seeds, scalars, margin)
 
 
@@ -68,12 +70,15 @@ def judge(
     Writes each score, and as the seeds each residual, or the gradient of a softmax's one score.
     """
     place, count = outputs(networks, networks.classifier_steps)
-    gap, largest, met = tl.zeros([SLOTS], tl.float32), tl.zeros([SLOTS], tl.float32), tl.full([SLOTS], 1, tl.int1)
+    gap = tl.zeros([SLOTS], tl.float32)
+    largest = tl.zeros([SLOTS], tl.float32)
+    met = tl.full([SLOTS], 1, tl.int1)
     for aspect in range(goal.aspects):
         target, rest, low, high = window(goal, row, aspect)
         if goal.is_softmax:
             score, log_odds = _read_classes(pool, goal, place, count, target.to(tl.int32), low)
-            gap, largest = -residual(log_odds, 1.0, 0.0), residual(score, 1.0, 0.0)
+            gap = -residual(log_odds, 1.0, 0.0)
+            largest = residual(score, 1.0, 0.0)
         else:
             score = tl.load(element(pool, place, aspect))
             own = tl.where(goal.kind == _VALUE, score - target, residual(score, target, rest))
@@ -92,7 +97,8 @@ def judge(
 @triton.jit
 def _leader(pool: Pool, place: tl.tensor, count: tl.tensor, excluded: tl.tensor) -> tuple[tl.tensor, tl.tensor]:
     """The first of the largest logits but for one class, and its class."""
-    best, leader = tl.full([SLOTS], -INFINITY, tl.float32), tl.zeros([SLOTS], tl.int32)
+    best = tl.full([SLOTS], -INFINITY, tl.float32)
+    leader = tl.zeros([SLOTS], tl.int32)
     for chunk in range(tl.cdiv(count, CHUNK)):
         column, logits = columns(chunk), tl.load(tile(pool, place + chunk))
         logits = tl.where((column < count) & (column != excluded[:, None]) & (logits == logits), logits, -INFINITY)
@@ -110,7 +116,8 @@ def _read_classes(
     if goal.kind == _OTHER:
         _, aimed = _leader(pool, place, count, aimed)
     rival_logit, rival = _leader(pool, place, count, aimed)
-    own, total = tl.zeros([SLOTS], tl.float32), tl.zeros([SLOTS], tl.float32)
+    own = tl.zeros([SLOTS], tl.float32)
+    total = tl.zeros([SLOTS], tl.float32)
     for chunk in range(tl.cdiv(count, CHUNK)):
         column, logits = columns(chunk), tl.load(tile(pool, place + chunk))
         is_aimed = column == aimed[:, None]

@@ -54,11 +54,17 @@ def ladder_kernel(
     max_steps: tl.tensor,
     decay: tl.tensor,
 ) -> None:
-    pool, networks = own_pool(pools_ptr, inputs.table), read_networks(inputs.table, inputs.parameters)
-    goal, region = read_goal(inputs.table, inputs.windows, inputs.margin), read_region(inputs.table, inputs.radii)
+    pool = own_pool(pools_ptr, inputs.table)
+    networks = read_networks(inputs.table, inputs.parameters)
+    goal = read_goal(inputs.table, inputs.windows, inputs.margin)
+    region = read_region(inputs.table, inputs.radii)
     has_side_loss = has_discriminator(networks) | (inputs.style_weight != 1)
-    item, index, step = tl.zeros([SLOTS], tl.int32), tl.zeros([SLOTS], tl.int32), tl.zeros([SLOTS], tl.int32)
-    live, rate, least_gap = tl.zeros([SLOTS], tl.int1), tl.zeros([SLOTS], tl.float32), tl.zeros([SLOTS], tl.float32)
+    item = tl.zeros([SLOTS], tl.int32)
+    index = tl.zeros([SLOTS], tl.int32)
+    step = tl.zeros([SLOTS], tl.int32)
+    live = tl.zeros([SLOTS], tl.int1)
+    rate = tl.zeros([SLOTS], tl.float32)
+    least_gap = tl.zeros([SLOTS], tl.float32)
     taken = tl.full([], 0, tl.int32)
 
     while (taken < items) | any_of(live):
@@ -66,7 +72,8 @@ def ladder_kernel(
             offered, taken = take_from_queue(queue_ptr, ~live)
             entering = ~live & (offered < items)
             entering &= tl.load(inputs.searchable + offered % rows, entering, 0) != 0
-            item, index = tl.where(entering, offered, item), tl.where(entering, offered // rows * span, index)
+            item = tl.where(entering, offered, item)
+            index = tl.where(entering, offered // rows * span, index)
             live, step = live | entering, tl.where(entering, 0, step)
             least_gap = tl.where(entering, INFINITY, least_gap)
             enter(pool, region, inputs, item % rows, entering)

@@ -17,6 +17,7 @@ from emb2emb_fast.ops.triton.dense.rows import Answers, Inputs
 
 _WARPS = 8  # a program then has most of a multiprocessor's registers, so there is one for each
 _INTERPRETED_PROGRAMS = 2
+_MOST_ITEMS_A_SLOT = 4  # each has room for an answer of its own
 _MOST_POOL_CHUNKS = 1 << 15  # 512 MB; with many aspects, fewer programs run
 
 
@@ -28,8 +29,7 @@ def search(problem: Problem, margin: float, classifier: Sequence[Layer], discrim
         torch.cuda.get_device_properties(z.device).multi_processor_count if z.is_cuda else _INTERPRETED_PROGRAMS
     )
     most_programs = max(min(most_programs, _MOST_POOL_CHUNKS // pool_chunks), 1)
-    is_spread = 0 < rows * len(settings.weights) <= most_programs * plan.SLOTS
-    lanes = len(settings.weights) if is_spread else 1
+    lanes = _lanes(rows, len(settings.weights), most_programs * plan.SLOTS)
     items = rows * lanes
     programs = min(-(-items // plan.SLOTS), most_programs)
 
@@ -46,7 +46,8 @@ def search(problem: Problem, margin: float, classifier: Sequence[Layer], discrim
         nearest_kernel[(programs,)](inputs, answers, pools, queue, rows, settings.max_steps, num_warps=_WARPS)
         return Found(*answers, answers.confidence)
 
-    gaps, solved = inputs.z.new_full((items,), torch.inf), queue.new_full((rows,), len(settings.weights))
+    gaps = inputs.z.new_full((items,), torch.inf)
+    solved = queue.new_full((rows,), len(settings.weights))
     ladder_kernel[(programs,)](
         inputs,
         answers,
@@ -69,17 +70,29 @@ def search(problem: Problem, margin: float, classifier: Sequence[Layer], discrim
     return Found(*answers, answers.confidence)
 
 
+def _lanes(rows: int, weights: int, slots: int) -> int:
+    """How many of a row's weights are tried side by side: all, if half the slots would otherwise be idle."""
+    is_spread = 2 * rows <= slots and 0 < rows * weights <= _MOST_ITEMS_A_SLOT * slots
+    return weights if is_spread else 1
+
+
 def _inputs(
     problem: Problem, margin: float, classifier: Sequence[Layer], discriminator: Sequence[Layer]
 ) -> tuple[Inputs, int]:
     """Also the size of a pool."""
-    z, goal, region, settings = plain(problem.z), problem.goal, problem.region, problem.settings
-    dim, aspects, outputs = z.shape[1], goal.target.shape[1], classifier[-1].width
+    z = plain(problem.z)
+    goal = problem.goal
+    region = problem.region
+    settings = problem.settings
+    dim = z.shape[1]
+    aspects = goal.target.shape[1]
+    outputs = classifier[-1].width
     layout = plan.Plan(dim, slabs=0 if settings.weights else aspects)
     layout.add_network(classifier, "gradient")
     classifier_steps = len(layout.steps)
     layout.add_network(discriminator, "side")
-    seeds, scalars = layout.room(outputs), layout.room(aspects * plan.ASPECT_SCALARS)
+    seeds = layout.room(outputs)
+    scalars = layout.room(aspects * plan.ASPECT_SCALARS)
     header = plan.Header(
         dim=dim,
         chunks=plan.chunks(dim),

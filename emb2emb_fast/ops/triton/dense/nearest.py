@@ -57,11 +57,15 @@ from emb2emb_fast.ops.triton.dense.rows import (
     note_size,
 )
 
-_FIRST_OVERSHOOT, _MOST_OVERSHOOT = tl.constexpr(reference.FIRST_OVERSHOOT), tl.constexpr(reference.MOST_OVERSHOOT)
+_FIRST_OVERSHOOT = tl.constexpr(reference.FIRST_OVERSHOOT)
+_MOST_OVERSHOOT = tl.constexpr(reference.MOST_OVERSHOOT)
 _OVERSHOOT_GROWTH = tl.constexpr(reference.OVERSHOOT_GROWTH)
-_LEAST_GAIN, _LEAST_PROGRESS = tl.constexpr(reference.LEAST_GAIN), tl.constexpr(reference.LEAST_PROGRESS)
-_PATIENCE, _MOMENTUM = tl.constexpr(reference.PATIENCE), tl.constexpr(reference.MOMENTUM)
-_SWEEPS, _SOLVED = tl.constexpr(reference.SWEEPS), tl.constexpr(reference.SOLVED)
+_LEAST_GAIN = tl.constexpr(reference.LEAST_GAIN)
+_LEAST_PROGRESS = tl.constexpr(reference.LEAST_PROGRESS)
+_PATIENCE = tl.constexpr(reference.PATIENCE)
+_MOMENTUM = tl.constexpr(reference.MOMENTUM)
+_SWEEPS = tl.constexpr(reference.SWEEPS)
+_SOLVED = tl.constexpr(reference.SOLVED)
 
 
 @triton.jit(do_not_specialize=["rows", "max_steps"])
@@ -73,12 +77,18 @@ def nearest_kernel(
     rows: tl.tensor,
     max_steps: tl.tensor,
 ) -> None:
-    pool, networks = own_pool(pools_ptr, inputs.table), read_networks(inputs.table, inputs.parameters)
-    goal, region = read_goal(inputs.table, inputs.windows, inputs.margin), read_region(inputs.table, inputs.radii)
+    pool = own_pool(pools_ptr, inputs.table)
+    networks = read_networks(inputs.table, inputs.parameters)
+    goal = read_goal(inputs.table, inputs.windows, inputs.margin)
+    region = read_region(inputs.table, inputs.radii)
     has_side_loss = has_discriminator(networks) | (inputs.style_weight != 1)
-    row, step, live = tl.zeros([SLOTS], tl.int32), tl.zeros([SLOTS], tl.int32), tl.zeros([SLOTS], tl.int1)
-    overshoot, trust = tl.zeros([SLOTS], tl.float32), tl.zeros([SLOTS], tl.float32)
-    nearest, least_gap = tl.zeros([SLOTS], tl.float32), tl.zeros([SLOTS], tl.float32)
+    row = tl.zeros([SLOTS], tl.int32)
+    step = tl.zeros([SLOTS], tl.int32)
+    live = tl.zeros([SLOTS], tl.int1)
+    overshoot = tl.zeros([SLOTS], tl.float32)
+    trust = tl.zeros([SLOTS], tl.float32)
+    nearest = tl.zeros([SLOTS], tl.float32)
+    least_gap = tl.zeros([SLOTS], tl.float32)
     taken = tl.full([], 0, tl.int32)
 
     while (taken < rows) | any_of(live):
@@ -86,13 +96,16 @@ def nearest_kernel(
             offered, taken = take_from_queue(queue_ptr, ~live)
             entering = ~live & (offered < rows)
             entering &= tl.load(inputs.searchable + offered, entering, 0) != 0
-            row, step, live = tl.where(entering, offered, row), tl.where(entering, 0, step), live | entering
+            row = tl.where(entering, offered, row)
+            step = tl.where(entering, 0, step)
+            live = live | entering
             enter(pool, region, inputs, row, entering)
             copy_in(pool, X, inputs.start, row, entering)
             size = tl.sqrt(dot(pool, Z, Z))
             trust = tl.where(entering, tl.where(size > 0, size, INFINITY), trust)
             overshoot = tl.where(entering, _FIRST_OVERSHOOT, overshoot)
-            nearest, least_gap = tl.where(entering, INFINITY, nearest), tl.where(entering, INFINITY, least_gap)
+            nearest = tl.where(entering, INFINITY, nearest)
+            least_gap = tl.where(entering, INFINITY, least_gap)
 
         forward(pool, networks)
         gap, met, _ = judge(pool, networks, goal, row, step == 0, False)
@@ -100,7 +113,8 @@ def nearest_kernel(
         better = live & (away < INFINITY) & tl.where(met, away < nearest, (nearest == INFINITY) & (gap < least_gap))
         if any_of(better):
             keep(pool, answers, row, better, met, tl.where(met, step, max_steps), gap)
-        nearest, least_gap = tl.where(better & met, away, nearest), tl.where(better, gap, least_gap)
+        nearest = tl.where(better & met, away, nearest)
+        least_gap = tl.where(better, gap, least_gap)
         overshoot = tl.where(met | (step == 0), overshoot, tl.minimum(_OVERSHOOT_GROWTH * overshoot, _MOST_OVERSHOOT))
         live &= (gap == gap) & ~(met & (step == 0)) & (step < max_steps)
 
@@ -147,14 +161,16 @@ def _linearize(
         if of_classifier:
             note_size(pool, goal, aspect)
             restrict(pool, region, GRADIENT, SLAB + aspect)
-            gained, rise = tl.zeros([SLOTS], tl.float32), tl.zeros([SLOTS], tl.float32)
+            gained = tl.zeros([SLOTS], tl.float32)
+            rise = tl.zeros([SLOTS], tl.float32)
             for chunk in range(pool.chunks):
                 gradient = read(pool, SLAB + aspect, chunk)
                 gained += tl.sum(gradient * (read(pool, X, chunk) - read(pool, Z, chunk)), 1)
                 rise += tl.sum(gradient * _ascent(region, gradient), 1)
 
             _, _, low, high = window(goal, row, aspect)
-            score, size = tl.load(scalar(pool, goal, aspect, SCORE)), tl.load(scalar(pool, goal, aspect, SIZE))
+            score = tl.load(scalar(pool, goal, aspect, SCORE))
+            size = tl.load(scalar(pool, goal, aspect, SIZE))
             way = tl.where(region.max_norm, rise, tl.sqrt(rise)) * away + shortfall(score, low, high)
             pad = tl.minimum(overshoot * way + 2 * slack(goal, score, size, low, high), (high - low) / 2)
             tl.store(scalar(pool, goal, aspect, LOW), low + pad - (score - gained))
@@ -182,7 +198,9 @@ def _solve(pool: Pool, goal: Goal, region: Region, live: tl.tensor) -> None:
     for chunk in range(pool.chunks):
         write(pool, NEXT, chunk, read(pool, BASE, chunk))
     tl.debug_barrier()
-    sweeps, sweep, unsolved = tl.where((goal.aspects > 1) | region.has_box, _SWEEPS, 1), tl.full([], 0, tl.int32), live
+    sweeps = tl.where((goal.aspects > 1) | region.has_box, _SWEEPS, 1)
+    sweep = tl.full([], 0, tl.int32)
+    unsolved = live
     while (sweep < sweeps) & any_of(unsolved):
         corrected = tl.zeros([SLOTS], tl.int1)
         for aspect in range(goal.aspects):
@@ -200,16 +218,20 @@ def _relax(
     pool: Pool, goal: Goal, region: Region, aspect: tl.tensor, is_first: tl.tensor, unsolved: tl.tensor
 ) -> tl.tensor:
     """Corrects one slab's multiplier. Returns where the correction was of any size."""
-    value, rising, falling = tl.zeros([SLOTS], tl.float32), tl.zeros([SLOTS], tl.float32), tl.zeros([SLOTS], tl.float32)
+    value = tl.zeros([SLOTS], tl.float32)
+    rising = tl.zeros([SLOTS], tl.float32)
+    falling = tl.zeros([SLOTS], tl.float32)
     for chunk in range(pool.chunks):
         below, above = _room(pool, region, chunk)
-        gradient, move = read(pool, SLAB + aspect, chunk), read(pool, NEXT, chunk)
+        gradient = read(pool, SLAB + aspect, chunk)
+        move = read(pool, NEXT, chunk)
         value += tl.sum(gradient * clamp(move, below, above), 1)
         rise = gradient * _ascent(region, gradient)  # a coordinate at the wall cannot help
         rising += tl.sum(tl.where(tl.where(gradient > 0, move < above, move > below), rise, 0), 1)
         falling += tl.sum(tl.where(tl.where(gradient > 0, move > below, move < above), rise, 0), 1)
 
-    low, high = tl.load(scalar(pool, goal, aspect, LOW)), tl.load(scalar(pool, goal, aspect, HIGH))
+    low = tl.load(scalar(pool, goal, aspect, LOW))
+    high = tl.load(scalar(pool, goal, aspect, HIGH))
     multiplier = tl.load(scalar(pool, goal, aspect, MULTIPLIER), ~is_first, 0)
     slope = tl.where((value < low) | ((value <= high) & (multiplier < 0)), rising, falling)
     change = clamp(value - multiplier * slope, low, high) - value
@@ -229,7 +251,8 @@ def _lean(pool: Pool, networks: Networks, goal: Goal, region: Region, inputs: In
     if inputs.style_weight != 1:
         add_cosine_gradient(pool, networks, inputs)
     restrict(pool, region, SIDE, SIDE)
-    steepest, square = tl.sqrt(dot(pool, SIDE, SIDE)), tl.zeros([SLOTS], tl.float32)
+    steepest = tl.sqrt(dot(pool, SIDE, SIDE))
+    square = tl.zeros([SLOTS], tl.float32)
     for aspect in range(goal.aspects):
         target, _, _, _ = window(goal, row, aspect)
         slope = inputs.style_weight * tl.sqrt(dot(pool, SLAB + aspect, SLAB + aspect))
@@ -247,7 +270,8 @@ def _lean(pool: Pool, networks: Networks, goal: Goal, region: Region, inputs: In
 @triton.jit
 def _makes_progress(pool: Pool, goal: Goal, row: tl.tensor) -> tl.tensor:
     """Whether the whole way to NEXT would close a fair share of what is missing."""
-    missing, left = tl.zeros([SLOTS], tl.float32), tl.zeros([SLOTS], tl.float32)
+    missing = tl.zeros([SLOTS], tl.float32)
+    left = tl.zeros([SLOTS], tl.float32)
     for aspect in range(goal.aspects):
         _, _, low, high = window(goal, row, aspect)
         score = tl.load(scalar(pool, goal, aspect, SCORE))
@@ -263,11 +287,9 @@ def _advance(
     pool: Pool, region: Region, row: tl.tensor, trust: tl.tensor, is_fresh: tl.tensor, is_lost: tl.tensor
 ) -> tuple[tl.tensor, tl.tensor]:
     """Goes toward NEXT, as far as the linear model is trusted. Returns which rows got anywhere, and the new trust."""
-    square, last_square, turn = (
-        tl.zeros([SLOTS], tl.float32),
-        tl.zeros([SLOTS], tl.float32),
-        tl.zeros([SLOTS], tl.float32),
-    )
+    square = tl.zeros([SLOTS], tl.float32)
+    last_square = tl.zeros([SLOTS], tl.float32)
+    turn = tl.zeros([SLOTS], tl.float32)
     for chunk in range(pool.chunks):
         way = read(pool, NEXT, chunk) - read(pool, X, chunk)
         last_step = tl.load(tile(pool, pool.chunks * LAST_STEP + chunk), ~is_fresh[:, None], 0)

@@ -15,8 +15,10 @@ _GRADIENT, _SLOPES, _FUNCTION, _SLOPE = fields(plan.Step, "gradient slopes funct
 _WEIGHT, _TRANSPOSED, _BIAS, _OTHER = fields(plan.Step, "weight transposed bias other")
 _STATISTICS, _CENTERED, _SHARE, _EPSILON, _FLOOR = fields(plan.Step, "statistics centered share epsilon floor")
 _SOURCE_SINK, _OTHER_SINK = fields(plan.Step, "source_gradient other_gradient")
-_HEADER_SIZE, _STEP_SIZE = tl.constexpr(len(plan.Header._fields)), tl.constexpr(len(plan.Step._fields))
-_THIN_PRODUCT, _POINTWISE = tl.constexpr(plan.THIN_PRODUCT), tl.constexpr(plan.POINTWISE)
+_HEADER_SIZE = tl.constexpr(len(plan.Header._fields))
+_STEP_SIZE = tl.constexpr(len(plan.Step._fields))
+_THIN_PRODUCT = tl.constexpr(plan.THIN_PRODUCT)
+_POINTWISE = tl.constexpr(plan.POINTWISE)
 _DEPTH = tl.constexpr(plan.DEPTH)
 
 
@@ -29,7 +31,8 @@ class Networks(NamedTuple):
 
 @triton.jit
 def read_networks(table_ptr: tl.tensor, parameters_ptr: tl.tensor) -> Networks:
-    classifier_steps, all_steps = tl.load(table_ptr + _CLASSIFIER_STEPS), tl.load(table_ptr + _ALL_STEPS)
+    classifier_steps = tl.load(table_ptr + _CLASSIFIER_STEPS)
+    all_steps = tl.load(table_ptr + _ALL_STEPS)
     return Networks(table_ptr + _HEADER_SIZE, parameters_ptr, classifier_steps, all_steps)
 
 
@@ -45,9 +48,14 @@ def forward(pool: Pool, networks: Networks) -> None:
     """From each slot's x to the outputs of both networks."""
     for number in range(networks.all_steps):
         step = networks.steps + number * _STEP_SIZE
-        kind, width, source = tl.load(step + _KIND), tl.load(step + _WIDTH), tl.load(step + _SOURCE)
-        depth, weight, other = tl.load(step + _SOURCE_WIDTH), tl.load(step + _WEIGHT), tl.load(step + _OTHER)
-        mean, factor = tl.zeros([SLOTS], tl.float32), tl.full([SLOTS], 1, tl.float32)
+        kind = tl.load(step + _KIND)
+        width = tl.load(step + _WIDTH)
+        source = tl.load(step + _SOURCE)
+        depth = tl.load(step + _SOURCE_WIDTH)
+        weight = tl.load(step + _WEIGHT)
+        other = tl.load(step + _OTHER)
+        mean = tl.zeros([SLOTS], tl.float32)
+        factor = tl.full([SLOTS], 1, tl.float32)
         if tl.load(step + _STATISTICS) >= 0:
             mean, factor = _measure(pool, step)
 
@@ -91,8 +99,11 @@ def backward(
 
     for count_back in range(stop - first):
         step = last - count_back * _STEP_SIZE
-        kind, width, gradient = tl.load(step + _KIND), tl.load(step + _WIDTH), tl.load(step + _GRADIENT)
-        source_width, is_norm = tl.load(step + _SOURCE_WIDTH), tl.load(step + _STATISTICS) >= 0
+        kind = tl.load(step + _KIND)
+        width = tl.load(step + _WIDTH)
+        gradient = tl.load(step + _GRADIENT)
+        source_width = tl.load(step + _SOURCE_WIDTH)
+        is_norm = tl.load(step + _STATISTICS) >= 0
         for role in range(1 + (tl.load(step + _OTHER) >= 0).to(tl.int32)):
             sink = step + _SOURCE_SINK + role * (_OTHER_SINK - _SOURCE_SINK)
             if is_norm:
@@ -138,7 +149,9 @@ def _product(
 
     The matrix is the left operand, since Hopper's products need 64 rows on that side and only 8 columns on the other.
     """
-    unit, k, strides = tl.arange(0, CHUNK) + chunk * CHUNK, tl.arange(0, _DEPTH), tl.cdiv(depth, _DEPTH)
+    unit = tl.arange(0, CHUNK) + chunk * CHUNK
+    k = tl.arange(0, _DEPTH)
+    strides = tl.cdiv(depth, _DEPTH)
     weights = networks.parameters + ((matrix + unit * strides) * _DEPTH)[:, None] + k[None, :]
     values = pool.memory + source * (SLOTS * CHUNK) + (tl.arange(0, SLOTS)[None, :] * CHUNK + k[:, None])
     total = tl.zeros([CHUNK, SLOTS], tl.float32)
@@ -155,7 +168,8 @@ def _thin_product(
 ) -> tl.tensor:
     result = tl.zeros([SLOTS, CHUNK], tl.float32)
     for unit in range(width):
-        total, row = tl.zeros([SLOTS], tl.float32), matrix + unit * tl.cdiv(depth, _DEPTH)
+        total = tl.zeros([SLOTS], tl.float32)
+        row = matrix + unit * tl.cdiv(depth, _DEPTH)
         for chunk in range(tl.cdiv(depth, CHUNK)):
             total += tl.sum(tl.load(tile(pool, source + chunk)) * _parameter(networks, row, chunk, depth, 0.0), 1)
         result = tl.where(columns(0) == unit, total[:, None], result)
@@ -165,7 +179,9 @@ def _thin_product(
 @triton.jit
 def _deliver(pool: Pool, sink: tl.tensor, chunk: tl.tensor, width: tl.tensor, term: tl.tensor) -> None:
     """Adds to the gradient of a step's input, through that input's own activation."""
-    places, slopes, adds = tile(pool, tl.load(sink) + chunk), tl.load(sink + 1), tl.load(sink + 2) != 0
+    places = tile(pool, tl.load(sink) + chunk)
+    slopes = tl.load(sink + 1)
+    adds = tl.load(sink + 2) != 0
     term = term * tl.load(tile(pool, slopes + chunk), slopes >= 0, 1) + tl.load(places, adds, 0)
     tl.store(places, tl.where(columns(chunk) < width, term, 0))
 
@@ -173,8 +189,11 @@ def _deliver(pool: Pool, sink: tl.tensor, chunk: tl.tensor, width: tl.tensor, te
 @triton.jit
 def _measure(pool: Pool, step: tl.tensor) -> tuple[tl.tensor, tl.tensor]:
     """What a norm takes from each slot's value, and what it multiplies the rest by. Both are kept for the gradient."""
-    source, width, statistics = tl.load(step + _SOURCE), tl.load(step + _WIDTH), tl.load(step + _STATISTICS)
-    mean, square = tl.zeros([SLOTS], tl.float32), tl.zeros([SLOTS], tl.float32)
+    source = tl.load(step + _SOURCE)
+    width = tl.load(step + _WIDTH)
+    statistics = tl.load(step + _STATISTICS)
+    mean = tl.zeros([SLOTS], tl.float32)
+    square = tl.zeros([SLOTS], tl.float32)
     for chunk in range(tl.cdiv(width, CHUNK) * tl.load(step + _CENTERED)):
         mean += tl.sum(tl.load(tile(pool, source + chunk)), 1)
     mean /= width
@@ -195,10 +214,14 @@ def _measure(pool: Pool, step: tl.tensor) -> tuple[tl.tensor, tl.tensor]:
 
 @triton.jit
 def _through_norm(pool: Pool, step: tl.tensor, sink: tl.tensor) -> None:
-    source, gradient, width = tl.load(step + _SOURCE), tl.load(step + _GRADIENT), tl.load(step + _WIDTH)
+    source = tl.load(step + _SOURCE)
+    gradient = tl.load(step + _GRADIENT)
+    width = tl.load(step + _WIDTH)
     statistics = tl.load(step + _STATISTICS)
-    mean, factor = tl.load(element(pool, statistics, 0))[:, None], tl.load(element(pool, statistics, 1))[:, None]
-    total, along = tl.zeros([SLOTS], tl.float32), tl.zeros([SLOTS], tl.float32)
+    mean = tl.load(element(pool, statistics, 0))[:, None]
+    factor = tl.load(element(pool, statistics, 1))[:, None]
+    total = tl.zeros([SLOTS], tl.float32)
+    along = tl.zeros([SLOTS], tl.float32)
     for chunk in range(tl.cdiv(width, CHUNK)):
         upstream = tl.load(tile(pool, gradient + chunk))
         total += tl.sum(upstream, 1)

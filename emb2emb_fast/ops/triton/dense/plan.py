@@ -146,7 +146,8 @@ class Plan:
         )
 
     def _place(self, matrix: Tensor) -> int:
-        place, stride = self._parameter_count, -(-matrix.shape[1] // DEPTH) * DEPTH
+        place = self._parameter_count
+        stride = -(-matrix.shape[1] // DEPTH) * DEPTH
         self._parameters.append((matrix, place, stride))
         self._parameter_count += len(matrix) * stride
         return place // DEPTH

@@ -21,7 +21,8 @@ class Region(NamedTuple):
 
 @triton.jit
 def read_region(table_ptr: tl.tensor, radii_ptr: tl.tensor) -> Region:
-    has_box, has_radius = tl.load(table_ptr + _HAS_BOX) != 0, tl.load(table_ptr + _HAS_RADIUS) != 0
+    has_box = tl.load(table_ptr + _HAS_BOX) != 0
+    has_radius = tl.load(table_ptr + _HAS_RADIUS) != 0
     return Region(
         radii_ptr, has_box, has_radius, tl.load(table_ptr + _MAX_NORM) != 0, tl.load(table_ptr + _SPHERE) != 0
     )
@@ -42,11 +43,9 @@ def clamp(x: tl.tensor, low: tl.tensor, high: tl.tensor) -> tl.tensor:
 @triton.jit
 def distance(pool: Pool, region: Region, vector: tl.tensor) -> tl.tensor:
     """From z, in the region's norm. It is not finite unless the vector is."""
-    square, largest, poison = (
-        tl.zeros([SLOTS], tl.float32),
-        tl.zeros([SLOTS], tl.float32),
-        tl.zeros([SLOTS], tl.float32),
-    )
+    square = tl.zeros([SLOTS], tl.float32)
+    largest = tl.zeros([SLOTS], tl.float32)
+    poison = tl.zeros([SLOTS], tl.float32)
     for chunk in range(pool.chunks):
         move = read(pool, vector, chunk) - read(pool, Z, chunk)
         square += tl.sum(move * move, 1)
@@ -59,7 +58,8 @@ def distance(pool: Pool, region: Region, vector: tl.tensor) -> tl.tensor:
 @triton.jit
 def restrict(pool: Pool, region: Region, gradient: tl.tensor, into: tl.tensor) -> None:
     """The part of a gradient at x that x can follow."""
-    outward, square = tl.zeros([SLOTS], tl.float32), tl.zeros([SLOTS], tl.float32)
+    outward = tl.zeros([SLOTS], tl.float32)
+    square = tl.zeros([SLOTS], tl.float32)
     for chunk in range(pool.chunks * region.sphere):
         x = _unfrozen(pool, region, X, chunk)
         outward += tl.sum(read(pool, gradient, chunk) * x, 1)
@@ -90,7 +90,9 @@ def _unfrozen(pool: Pool, region: Region, vector: tl.tensor, chunk: tl.tensor) -
 @triton.jit
 def _into_box_and_ball(pool: Pool, region: Region, radius: tl.tensor, vector: tl.tensor) -> None:
     """Goes back toward the point of the box that is nearest to z, which keeps it in the box."""
-    square, cross, room = tl.zeros([SLOTS], tl.float32), tl.zeros([SLOTS], tl.float32), radius * radius
+    square = tl.zeros([SLOTS], tl.float32)
+    cross = tl.zeros([SLOTS], tl.float32)
+    room = radius * radius
     for chunk in range(pool.chunks * region.has_radius):
         lower, upper = limits(pool, region, chunk)
         z = read(pool, Z, chunk)
@@ -105,14 +107,17 @@ def _into_box_and_ball(pool: Pool, region: Region, radius: tl.tensor, vector: tl
 
     for chunk in range(pool.chunks):
         lower, upper = limits(pool, region, chunk)
-        start, x = clamp(read(pool, Z, chunk), lower, upper), clamp(read(pool, vector, chunk), lower, upper)
+        start = clamp(read(pool, Z, chunk), lower, upper)
+        x = clamp(read(pool, vector, chunk), lower, upper)
         write(pool, vector, chunk, tl.where(is_inside, x, clamp(start + share * (x - start), lower, upper)))
 
 
 @triton.jit
 def _onto_sphere(pool: Pool, region: Region, radius: tl.tensor, vector: tl.tensor) -> None:
     """Keeps the direction from z, and as much of the angle as the radius allows. The box restores what is frozen."""
-    square, along, across = tl.zeros([SLOTS], tl.float32), tl.zeros([SLOTS], tl.float32), tl.zeros([SLOTS], tl.float32)
+    square = tl.zeros([SLOTS], tl.float32)
+    along = tl.zeros([SLOTS], tl.float32)
+    across = tl.zeros([SLOTS], tl.float32)
     for chunk in range(pool.chunks):
         centre = _unfrozen(pool, region, Z, chunk)
         square += tl.sum(centre * centre, 1)
@@ -127,7 +132,8 @@ def _onto_sphere(pool: Pool, region: Region, radius: tl.tensor, vector: tl.tenso
     size = tl.sqrt_rn(along * along + across * across)
     cosine, sine = tl.div_rn(along, size), tl.div_rn(across, size)
     half_sine = tl.minimum(tl.div_rn(radius, 2 * tl.sqrt_rn(square)), 1)  # of the widest angle
-    widest_cosine, widest_sine = 1 - 2 * half_sine * half_sine, 2 * half_sine * tl.sqrt_rn(1 - half_sine * half_sine)
+    widest_cosine = 1 - 2 * half_sine * half_sine
+    widest_sine = 2 * half_sine * tl.sqrt_rn(1 - half_sine * half_sine)
     is_too_wide = sine * widest_cosine > cosine * widest_sine
     of_z = tl.where(is_too_wide, widest_cosine, cosine)[:, None]
     of_aside = tl.div_rn(tl.where(is_too_wide, widest_sine, sine), across)[:, None]

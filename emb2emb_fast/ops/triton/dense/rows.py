@@ -104,11 +104,9 @@ def doubt(pool: Pool, networks: Networks, inputs: Inputs) -> tl.tensor:
 @triton.jit
 def add_cosine_gradient(pool: Pool, networks: Networks, inputs: Inputs) -> None:
     """SIDE then holds the gradient of every loss beside the classifier's."""
-    product, square, source_square = (
-        tl.zeros([SLOTS], tl.float32),
-        tl.zeros([SLOTS], tl.float32),
-        tl.zeros([SLOTS], tl.float32),
-    )
+    product = tl.zeros([SLOTS], tl.float32)
+    square = tl.zeros([SLOTS], tl.float32)
+    source_square = tl.zeros([SLOTS], tl.float32)
     for chunk in range(pool.chunks):
         x, source = read(pool, X, chunk), read(pool, SOURCE, chunk)
         product += tl.sum(x * source, 1)
