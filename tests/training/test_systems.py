@@ -6,28 +6,21 @@ import numpy as np
 import pytest
 import torch
 import toy
+from torch.nn import functional as F
 
 import emb2emb_fast as ef
 from emb2emb_fast.autoencoders.lstm import LSTMConfig
-from emb2emb_fast.training import recipes
+from emb2emb_fast.text.batching import pad
+from emb2emb_fast.text.tokenizer import PAD
+from emb2emb_fast.training import loop, recipes
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 PAIRS = [toy.in_style(toy.frames(600), style) for style in ("formal", "casual")]
 
 
-# The papers' autoencoders learn slowly, so they get short sentences.
-SHORT = sorted(
-    {frame.split(" a ")[0] + " ." for frame in toy.frames(2000) if frame.startswith("{")}, key=lambda frame: frame[::-1]
-)
-SHORT_CORPUS = {
-    style: 2 * toy.in_style([frame for frame in SHORT if frame not in SHORT[::6]], style)
-    for style in ("formal", "casual")
-}
-
-
-def share_with_phrase(rewriter):
+def share_with_phrase(rewriter, **settings):
     """A weak autoencoder loses some of the rest, so only the phrase is checked."""
-    outputs = rewriter.rewrite(toy.in_style(SHORT[::6], "formal"), "casual")
+    outputs = rewriter.rewrite(toy.in_style(toy.frames(50, 10_000), "formal"), "casual", **settings)
     return sum(toy.PHRASES["casual"] in text and toy.PHRASES["formal"] not in text for text in outputs) / len(outputs)
 
 
@@ -76,8 +69,26 @@ def test_the_papers_autoencoders(monkeypatch, tmp_path, settings):
     monkeypatch.setattr(recipes, "_PAPER", replace(recipes._PAPER, autoencoder=LSTMConfig(24, 64, False, 20), **quick))
     for name in "_WANG", "_SMALL":
         monkeypatch.setattr(recipes, name, replace(getattr(recipes, name), **quick))
-    ef.train(SHORT_CORPUS, tmp_path, epochs=30, progress=False, **settings)
-    assert share_with_phrase(ef.Rewriter.load(tmp_path)) >= 0.8
+    ef.train(toy.corpus(400), tmp_path, epochs=30, progress=False, **settings)
+    rewriter = ef.Rewriter.load(tmp_path)
+    assert share_with_phrase(rewriter) >= 0.8
+    # The calibrated step is the least that convinces the classifier, which half a phrase may do.
+    assert any(share_with_phrase(rewriter, method="mean-offset", beam=3, strength=own) >= 0.8 for own in (1, 1.5, 2))
+
+
+def test_the_paper_recipe_as_it_is_shipped(monkeypatch, tmp_path):
+    """At its full size a few steps are affordable. They must already beat the untrained decoder on unseen text."""
+    monkeypatch.setattr(loop, "_progress", lambda position, steps: position.step / 12)
+    texts = toy.in_style(toy.frames(40), "formal")
+    with pytest.warns(UserWarning, match="too low for good edits"):
+        ef.train(out=tmp_path, unlabelled=texts, preset="paper", progress=False)
+    autoencoder = ef.Rewriter.load(tmp_path).autoencoder
+    assert autoencoder.config == LSTMConfig(300, 512, feed_latent=False, max_tokens=100)
+    tokens = pad([autoencoder.tokenizer.encode(text) for text in toy.in_style(toy.frames(20, 10_000), "formal")])
+    logits = F.linear(autoencoder.features(autoencoder.encode_tokens(tokens), tokens), *autoencoder.output_layer())
+    start = autoencoder.output_bias.expand_as(logits)  # the words' frequencies
+    trained, untrained = (F.cross_entropy(own.transpose(1, 2), tokens, ignore_index=PAD) for own in (logits, start))
+    assert trained < untrained - 0.3
 
 
 def test_one_aspect_changes_and_the_other_is_held(toy_folder):
@@ -142,5 +153,5 @@ def test_a_hugging_face_encoder_decoder(tmp_path):
     config = transformers.T5Config(vocab_size=len(words), decoder_start_token_id=0, **sizes)
     transformers.T5ForConditionalGeneration(config).save_pretrained(tmp_path / "t5")
     transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer).save_pretrained(tmp_path / "t5")
-    ef.train(SHORT_CORPUS, tmp_path / "model", epochs=15, autoencoder=f"hf:{tmp_path / 't5'}", progress=False)
+    ef.train(toy.corpus(400), tmp_path / "model", autoencoder=f"hf:{tmp_path / 't5'}", progress=False)
     assert share_with_phrase(ef.Rewriter.load(tmp_path / "model")) >= 0.8
