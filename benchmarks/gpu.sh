@@ -54,7 +54,9 @@ fi
 if compgen -G 'wheels/*.whl' > /dev/null; then
     stage wheels 30 python -m pip install --no-index --no-deps --upgrade --target build/wheels wheels/*.whl
 fi
-python -c 'import sentencex' 2> /dev/null || echo "No sentencex: the tests that rewrite text will fail. See docs/gpu.md."
+for module in msgspec sentencex; do # a stock PyTorch image lacks these
+    python -c "import $module" 2> /dev/null || report "$module" "FAILED to import; put its wheel in wheels/"
+done
 [[ -d shared ]] && export EMB2EMB_SHARED=${EMB2EMB_SHARED:-$PWD/shared}
 if [[ -f ${EMB2EMB_SHARED:-../shared}/fixtures/yelp512.safetensors ]]; then
     workload=fixture tests="not plain"
