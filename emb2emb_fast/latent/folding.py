@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from emb2emb_fast.ops.layers import Activation, Add, Function, Layer, Linear, Norm, Scale, sources
+from emb2emb_fast.ops.layers import Activation, Add, Function, Layer, Linear, Norm, Scale, renumbered, sources
 
 # Folding a Linear of this many outputs into the one below costs about as much as running that one on as many rows.
 _NARROW = 16
@@ -71,17 +71,11 @@ class GraphBuilder:
         if len(needed) == output + 1:
             return tuple(self._layers[:output])
         numbers = {value: number for number, value in enumerate(sorted(needed))}
-        return tuple(_renumbered(self._layers[value - 1], numbers) for value in numbers if value)
+        return tuple(renumbered(self._layers[value - 1], numbers.__getitem__) for value in numbers if value)
 
     def _append(self, layer: Layer) -> int:
         self._layers.append(layer)
         return len(self._layers)
-
-
-def _renumbered(layer: Layer, numbers: dict[int, int]) -> Layer:
-    if isinstance(layer, Add):
-        return layer._replace(source=numbers[layer.source], other=numbers[layer.other])
-    return layer._replace(source=numbers[layer.source])
 
 
 def second_less_first(layers: tuple[Layer, ...], like: Tensor) -> tuple[Layer, ...]:

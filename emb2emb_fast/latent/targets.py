@@ -80,7 +80,7 @@ def class_targets(target: object, z: Tensor, classes: int, may_wait: bool) -> Te
         outside = numbers[~((numbers >= 0) & (numbers < classes) & (numbers == np.floor(numbers)))]
         if len(outside):
             raise InputError(f"under a softmax, target must be a class from 0 to {classes - 1}, got {outside[0]:g}")
-    return values.to(z.device).reshape(-1, 1).expand(rows, 1)
+    return moved_to(z, values).reshape(-1, 1).expand(rows, 1)
 
 
 def _numbers(target: object, z: Tensor, expected: str) -> Tensor:

@@ -26,7 +26,7 @@ class Case(NamedTuple):
     def constants(self) -> tuple[Tensor, ...]:
         return *self.classifier.constants, *self.discriminator.constants
 
-    def relu_chains(self) -> tuple[list[chains.Layer], list[chains.Layer]] | None:
+    def relu_chains(self) -> fgim_relu.Chains | None:
         """Both networks, if this is a case for the ReLU kernels."""
         if not self.is_plain or not self.settings.weights:
             return None
@@ -63,13 +63,8 @@ def fused_fgim(backend: str, problem: Problem, case: Case) -> tuple[Found, bool]
     return found, is_sure and not margin
 
 
-def _is_sure_by_gram(problem: Problem) -> bool:
-    """The ReLU kernels follow the cosine through sums that can cancel, most of all on short vectors."""
-    return problem.settings.style_weight == 1
-
-
 def _search_on_cpu(
-    problem: Problem, margin: float, case: Case, networks: tuple[list[chains.Layer], list[chains.Layer]] | None
+    problem: Problem, margin: float, case: Case, networks: fgim_relu.Chains | None
 ) -> tuple[Found, bool]:
     (rows, dim), settings, layers = problem.z.shape, problem.settings, case.classifier.layers
     descends_freely = settings.weights and problem.region.is_free and not problem.region.max_norm
@@ -80,7 +75,7 @@ def _search_on_cpu(
             case.constants[0], [network[end].weight for network in networks if network for end in (0, -1)]
         )
         if account.pays(rows, fgim_relu.first_units(*networks), dim, relu=True):
-            found, is_sure = fgim_relu.search_on_cpu(problem, margin, *networks, account), _is_sure_by_gram(problem)
+            found, is_sure = fgim_relu.search_on_cpu(problem, margin, *networks, account), fgim_relu.is_sure(problem)
     elif descends_freely and only_classifier and (first := fgim_dense.sole_first_linear(layers)) is not None:
         account = Account(case.constants[0], [first.weight])
         if account.pays(rows, first.width, dim, relu=False):

@@ -9,7 +9,7 @@ from torch.nn import functional as F
 from emb2emb_fast.ops import native
 from emb2emb_fast.ops.fgim_arguments import search_arguments
 from emb2emb_fast.ops.gram import Account, gram_matrix
-from emb2emb_fast.ops.layers import Add, Layer, Linear, Scale, sources
+from emb2emb_fast.ops.layers import Layer, Linear, Scale, renumbered, sources
 from emb2emb_fast.ops.reference.fgim import Found, Problem, new_found
 
 
@@ -47,7 +47,8 @@ def search_through_gram(
     z = native.plain(problem.z)
     gram = account.tables(_gram, [first.weight])["gram"]
     y = F.linear(z, first.weight, first.bias)
-    found = search(problem._replace(z=y, source=y), margin, [_shifted(layer) for layer in rest], gram=gram)
+    above = [renumbered(layer, lambda value: value - 1) for layer in rest]
+    found = search(problem._replace(z=y, source=y), margin, above, gram=gram)
     move = found.out @ first.weight
     torch.linalg.vector_norm(move, dim=1, out=found.distance)
     return found._replace(out=move.add_(z))
@@ -55,12 +56,6 @@ def search_through_gram(
 
 def _gram(weights: Sequence[Tensor]) -> native.Arguments:
     return {"gram": gram_matrix(native.pad(weights[0], 1))}
-
-
-def _shifted(layer: Layer) -> Layer:
-    if isinstance(layer, Add):
-        return layer._replace(source=layer.source - 1, other=layer.other - 1)
-    return layer._replace(source=layer.source - 1)
 
 
 def _plain(value: object) -> object:

@@ -4,15 +4,14 @@ from collections.abc import Sequence
 
 import torch
 
-from emb2emb_fast.ops import backends, chains, gpu, native
+from emb2emb_fast.ops import backends, chains, fgim_relu, gpu, native
 from emb2emb_fast.ops.catalogue import FLOOR
 from emb2emb_fast.ops.cuda import fgim as cuda
+from emb2emb_fast.ops.fgim_relu import Chains
 from emb2emb_fast.ops.layers import Layer, Linear
 from emb2emb_fast.ops.portable import fgim as portable
 from emb2emb_fast.ops.reference import fgim_nearest
 from emb2emb_fast.ops.reference.fgim import Found, Problem, Settings, new_found, with_distance
-
-Chains = tuple[list[chains.Layer], list[chains.Layer]]
 
 _MOST_TRITON_UNITS = 4096
 _LARGE_HEAD = 1_000_000  # weights; each pool of rows reads them all at every step
@@ -55,8 +54,7 @@ def search(
 
             return launch.search(problem, margin, classifier, discriminator), True
         assert relu is not None
-        # These follow the cosine through sums that can cancel, most of all on short vectors.
-        return _search_through_gram(kernel, problem, margin, *relu), problem.settings.style_weight == 1
+        return _search_through_gram(kernel, problem, margin, *relu), fgim_relu.is_sure(problem)
 
     def by_pytorch(graphed: bool = False) -> tuple[Found, bool]:
         head = portable.fit_for_autograd(classifier)

@@ -11,6 +11,8 @@ from emb2emb_fast.ops.fgim_arguments import search_arguments
 from emb2emb_fast.ops.gram import MAX_UNITS, Account, gram_matrix
 from emb2emb_fast.ops.reference.fgim import Found, Problem, new_found
 
+Chains = tuple[list[Layer], list[Layer]]  # the classifier and the discriminator
+
 _MAX_HIDDEN_LAYERS = 8  # kMaxHiddenLayers in csrc/kernels.h
 
 
@@ -21,6 +23,11 @@ def first_units(classifier: Sequence[Layer], discriminator: Sequence[Layer]) -> 
 def fits(classifier: Sequence[Layer], discriminator: Sequence[Layer]) -> bool:
     depth = max(len(classifier), len(discriminator)) - 1
     return depth <= _MAX_HIDDEN_LAYERS and first_units(classifier, discriminator) <= MAX_UNITS
+
+
+def is_sure(problem: Problem) -> bool:
+    """Whether successes need no check. The kernels follow the cosine through sums that can cancel."""
+    return problem.settings.style_weight == 1
 
 
 def search_on_cpu(

@@ -78,6 +78,13 @@ def sources(layer: Layer) -> tuple[int, ...]:
     return (layer.source, layer.other) if isinstance(layer, Add) else (layer.source,)
 
 
+def renumbered(layer: Layer, number: Callable[[int], int]) -> Layer:
+    """The layer, reading `number(value)` for each value that it reads now."""
+    if isinstance(layer, Add):
+        return layer._replace(source=number(layer.source), other=number(layer.other))
+    return layer._replace(source=number(layer.source))
+
+
 def evaluate(layers: Sequence[Layer], x: Tensor) -> Tensor:
     """[B, d] to [B, the last layer's width]."""
     values = [x]
