@@ -14,6 +14,10 @@ from emb2emb_fast.text.rules import TextRules
 Size = Annotated[int, Meta(ge=1)]
 System = Literal["emb2emb", "s2s-scratch", "s2s-pretrain", "s2s-mlp", "s2s-freeze"]
 
+# What a reader may say of a rewrite. A trained checker's outputs are in this order.
+VERDICTS = ("ok", "style", "grammar", "meaning")
+OK, STYLE, GRAMMAR, MEANING = range(4)
+
 
 class Stored(Struct, frozen=True, forbid_unknown_fields=True):
     """A part of a config."""

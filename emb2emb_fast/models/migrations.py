@@ -14,7 +14,7 @@ from torch import Tensor
 from emb2emb_fast.models.vocabulary import Vocabulary
 from emb2emb_fast.text.rules import guess_language, rules_for
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 Json = dict[str, Any]
 
@@ -139,4 +139,10 @@ def _named(values: list[Any], *names: str) -> Json:
     return dict(zip(names, values, strict=True))
 
 
-_STEPS: dict[int, Callable[[Unpacked], Unpacked]] = {1: _from_1}
+def _from_2(folder: Unpacked) -> Unpacked:
+    """Format 3 adds models on a pretrained denoiser, trained checkers, and words that a capital makes no name."""
+    config = folder.config | {"format_version": 3, "text": folder.config["text"] | {"never_names": []}}
+    return folder._replace(config=config)
+
+
+_STEPS: dict[int, Callable[[Unpacked], Unpacked]] = {1: _from_1, 2: _from_2}

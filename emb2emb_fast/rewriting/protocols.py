@@ -47,12 +47,14 @@ class Reading(NamedTuple):
     confidence: float  # that the passage meets the target
     doubt: str | None = None  # why a text that needs no edit cannot rest its success on this passage
     fault: str | None = None  # why no text is a success while this passage stays as it is
+    quality: float | None = None  # as a Verdict's, if the passage stays as it is
 
 
 class Verdict(NamedTuple):
     confidence: float
     reason: str | None = None  # why the rewrite is refused
     is_harmful: bool = False  # it is worse than no rewrite, and is never returned
+    quality: float | None = None  # the probability that a reader accepts it, from a checker that has learned that
 
     @property
     def accepts(self) -> bool:

@@ -18,6 +18,7 @@ class Rewrite:
         edits: Each (start, stop, replacement) in `source`, in order. Applying them gives `text`.
         reason: Why there was no success, in a few words; else None.
         alternatives: Up to n - 1 other rewrites of the text, all distinct, best first.
+        quality: The checker's probability that a reader accepts `text`; None from a checker that has not learned it.
     """
 
     source: str
@@ -28,3 +29,4 @@ class Rewrite:
     edits: tuple[Edit, ...] = ()
     reason: str | None = None
     alternatives: tuple["Rewrite", ...] = ()
+    quality: float | None = None

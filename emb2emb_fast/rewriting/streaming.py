@@ -236,4 +236,5 @@ def _as_json(result: Rewrite) -> str:
 
 
 def _fields(result: Rewrite) -> dict[str, object]:
-    return {name: getattr(result, name) for name in ("source", "text", "success", "confidence", "reason", "edits")}
+    names = "source", "text", "success", "confidence", "quality", "reason", "edits"
+    return {name: getattr(result, name) for name in names}

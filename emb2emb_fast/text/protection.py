@@ -1,6 +1,6 @@
 """Which words are not ours to edit, and between which words nothing may be written."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import pairwise
 
@@ -66,6 +66,8 @@ def _names(text: str, words: Sequence[Word], rules: TextRules, known: Frequencie
         form = words[at].form
         if spelling == spelling.lower() or len(spelling) == 1:
             continue
+        if form in rules.never_names and not _has_capital_beside(spellings, at, opener):
+            continue
         if spelling.isupper():
             is_name = form not in known and not is_shout
         elif spelling != spelling.capitalize():
@@ -76,6 +78,12 @@ def _names(text: str, words: Sequence[Word], rules: TextRules, known: Frequencie
             is_name = at != opener or _opens_with_name(text, words[at : at + 2], rules, known)
         if is_name:
             yield at
+
+
+def _has_capital_beside(spellings: Mapping[int, str], at: int, opener: int) -> bool:
+    """As in "Best Buy", but not in "The Best pizza"."""
+    beside = [spellings.get(other, "") for other in (at - 1, at + 1) if other != opener]
+    return any(spelling.istitle() and len(spelling) > 1 for spelling in beside)
 
 
 def _opens_with_name(text: str, words: Sequence[Word], rules: TextRules, known: Frequencies) -> bool:

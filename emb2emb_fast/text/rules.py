@@ -24,6 +24,7 @@ class TextRules(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     passage_words: Annotated[int, Meta(ge=1, le=MAX_PASSAGE_WORDS)] = MAX_PASSAGE_WORDS  # longer sentences are cut
     capitals_mark_names: bool = True
     capitalized: tuple[str, ...] = ()  # words that have a capital wherever they stand
+    never_names: tuple[str, ...] = ()  # words of style, whose capital is emphasis unless a neighbour has one too
     after_subjects: tuple[str, ...] = ()  # an uncommon word that opens a sentence before one of these is a name
     conjunctions: tuple[str, ...] = ()  # each opens a clause
     negations: tuple[str, ...] = ()

@@ -35,14 +35,18 @@ def table_and_pairs(
 
     if pairs is None and labels is not None:
         return _read(table, column, [labels] if isinstance(labels, str) else list(labels), "labels"), None
-    two_names = isinstance(pairs, list | tuple) and len(pairs) == 2 and all(isinstance(name, str) for name in pairs)
-    if not two_names or labels is not None or column is not None:
+    are_names = isinstance(pairs, list | tuple) and len(pairs) in (2, 3) and all(isinstance(one, str) for one in pairs)
+    if not are_names or labels is not None or column is not None:
         raise InputError(
             "name the table's columns: train(table=data, labels=[LABEL]), or train(table=data, pairs=(SOURCE, TARGET))"
         )
-    source, target = pairs
-    first, second = tee(_read(table, source, [target], "pairs"))  # they are read in step, so it holds one row
-    return None, [(text for text, _ in first), (cells[target] for _, cells in second)]
+    source, *others = pairs
+    first, *rest = tee(_read(table, source, others, "pairs"), len(pairs))  # they are read in step, so it holds one row
+    return None, [(text for text, _ in first), *map(_cells, rest, others)]
+
+
+def _cells(rows: Iterator[tuple[Any, dict[str, Any]]], name: str) -> Iterator[Any]:
+    return (cells[name] for _, cells in rows)
 
 
 def _read(table: Any, column: str | None, others: list[str], argument: str) -> Iterator[tuple[Any, dict[str, Any]]]:

@@ -26,6 +26,7 @@ def add_flags(parser: ArgumentParser) -> None:
     data.add_argument(
         "--pairs", nargs=2, metavar=("SOURCES", "TARGETS"), help="two files, line for line, or two columns of --table"
     )
+    data.add_argument("--pair-styles", metavar="STYLES", help="a third file or column: the style of each target")
     data.add_argument("--unlabelled", action="append", default=[], metavar="FILE", help="more text for the autoencoder")
     data.add_argument("--language", metavar="CODE", help="picks the text rules, as en or de (default: guessed)")
 
@@ -68,7 +69,10 @@ def run(options: Namespace) -> None:
         raise InputError("--table goes with --label, which names its label columns, or with --pairs of two columns")
     if options.table and options.pairs and (options.label or (options.column and not options.unlabelled)):
         raise InputError("--pairs names both columns of --table, so --label and --column cannot apply")
-    pair_files = [] if options.table else options.pairs or []
+    if options.pair_styles and not options.pairs:
+        raise InputError("--pair-styles goes with --pairs")
+    pairs = [*options.pairs, options.pair_styles] if options.pair_styles else options.pairs
+    pair_files = [] if options.table else pairs or []
     paths = [*(path for _, path in options.files), *pair_files, *options.unlabelled]
     files = flags.Files(options, [*paths, options.table] if options.table else paths)
 
@@ -80,7 +84,7 @@ def run(options: Namespace) -> None:
         options.out,
         table=options.table and files.request(options.table),
         labels=options.label,
-        pairs=[files.stream(path) for path in pair_files] or options.pairs,
+        pairs=[files.stream(path) for path in pair_files] or pairs,
         unlabelled=files.stream(*options.unlabelled),
         minutes=minutes,
         device=options.device,

@@ -1,5 +1,6 @@
 """Assemble: the passages' versions as rewrites of the user's own text."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby
@@ -62,8 +63,27 @@ def _stretch(
             a, b = document.visible.in_source(passage.start + edit.start, passage.start + edit.stop)
             edits.append(Edit(min(a, stop) - start, min(b, stop) - start, edit.replacement))
     source = document.source[start:stop]
-    confidence, reason, _ = _verdict(parts)
-    return Rewrite(source, apply_edits(source, edits), reason is None, confidence, sentences, tuple(edits), reason)
+    verdict = _verdict(parts)
+    return Rewrite(
+        source=source,
+        text=apply_edits(source, edits),
+        success=verdict.accepts,
+        confidence=verdict.confidence,
+        sentences=sentences,
+        edits=tuple(edits),
+        reason=verdict.reason,
+        quality=_quality(parts),
+    )
+
+
+def _quality(parts: Sequence[_Part]) -> float | None:
+    """A reader must accept every part, whether it was edited or left."""
+    judged = [part.version.verdict.quality for part in parts if part.version]
+    judged += [reading.quality for part in parts for reading in part.need.readings.values()]
+    known = [quality for quality in judged if quality is not None]
+    if known and any(part.passage.obstacle not in (None, NO_WORDS) for part in parts):
+        return 0.0
+    return math.prod(known) if known else None
 
 
 def _verdict(parts: Sequence[_Part]) -> Verdict:

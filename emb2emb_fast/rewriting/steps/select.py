@@ -58,7 +58,7 @@ def _needs(rows: Sequence[Sequence[Reading]], targets: Targets, source_styles: S
     for at, row in enumerate(rows):
         wanted = tuple(target for target, places in zip(targets, chosen, strict=True) if at in places)
         readings = {
-            target.aspect: Reading(Stance.MEETS, reading.confidence) if meets else reading
+            target.aspect: Reading(Stance.MEETS, reading.confidence, quality=reading.quality) if meets else reading
             for target, reading, meets in zip(targets, row, known, strict=True)
             if target not in wanted
         }
