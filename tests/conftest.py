@@ -89,4 +89,5 @@ def tiny(monkeypatch):
     monkeypatch.setattr(loop, "_progress", lambda position, steps: position.step / 12)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*too low for good edits")
+        warnings.filterwarnings("ignore", "training's verdict")
         yield

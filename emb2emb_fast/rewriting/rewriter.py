@@ -1,5 +1,6 @@
 """Rewriting texts with a trained model."""
 
+import warnings
 from collections.abc import Iterable, Iterator, Sequence, Sized
 from itertools import repeat
 from pathlib import Path
@@ -82,6 +83,8 @@ class Rewriter:
         path = find_folder(folder)
         model = load_model(path).to(usable_device(device))
         attach_autoencoder(model, autoencoder)
+        if model.config.training.get("passed") is False:
+            warnings.warn(f"training's verdict on {path}: {model.config.training.get('verdict')}", stacklevel=2)
         with blaming_the_config(path):
             return cls(model)
 

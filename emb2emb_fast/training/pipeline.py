@@ -12,6 +12,7 @@ from emb2emb_fast.autoencoders.base import Autoencoder
 from emb2emb_fast.devices import usable_device
 from emb2emb_fast.errors import InputError
 from emb2emb_fast.latent.mappings import check_mapping
+from emb2emb_fast.models.base import Model
 from emb2emb_fast.models.config import checked_system
 from emb2emb_fast.models.folder import check_vacant
 from emb2emb_fast.models.storage import save_model
@@ -26,12 +27,14 @@ from emb2emb_fast.text.tokenizer import Tokenizer
 from emb2emb_fast.training.assembly import new_model
 from emb2emb_fast.training.corpus import Corpus
 from emb2emb_fast.training.examples import Examples, Table
+from emb2emb_fast.training.held_out import held_out_texts
 from emb2emb_fast.training.inputs import table_and_pairs
 from emb2emb_fast.training.labels import DEFAULT_NO_LABEL, DEFAULT_UNSTATED
 from emb2emb_fast.training.loop import Run
 from emb2emb_fast.training.recipes import check_preset, choose_recipe, reshape
 from emb2emb_fast.training.sources import PRETRAINED, AutoencoderSource
 from emb2emb_fast.training.stages import Training
+from emb2emb_fast.training.verdict import assess
 from emb2emb_fast.training.workspace import TOKENIZER, scratch_folder, workspace
 
 _PAIR_ADVERSARIAL_WEIGHT = 0.032  # Mai et al.'s best on WikiLarge
@@ -146,13 +149,26 @@ def train(
             model = new_model(examples, tokenizer, recipe, source, known_system).to(target)
             corpus = Corpus.of(examples, model.vocabulary.pieces)
             is_warm = source.filling_model is not None
-            Training(run, *corpus.split(seed), recipe, not source.trained, is_warm).train(model)
+            trained, held = corpus.split(seed)
+            Training(run, trained, held, recipe, not source.trained, is_warm).train(model)
+            _give_verdict(run, model, trained, held)
             record = {"sentences": len(corpus), "seed": seed, "minutes": round(run.clock() / 60, 1)}
             model.config.training = record | model.config.training
             model.config = ranks.agree(model.config)
             if folder is not None:
                 save_model(model, folder)
     return Rewriter(model)
+
+
+def _give_verdict(run: Run, model: Model, trained: Corpus, held: Corpus) -> None:
+    end = run.allowance("verdict") + run.clock()
+    if run.ranks.leads:
+        run.reseed("verdict")
+        held_out = held_out_texts(model, trained, held)
+        examples = len((trained.labelled() or trained).owners.unique())
+        assessment = assess(Rewriter(model), held_out, examples, end - run.clock())
+        model.config.training |= assessment.record
+        assessment.announce(run.progress)
 
 
 def _tokenizer(run: Run, examples: Examples, size: int) -> Tokenizer:

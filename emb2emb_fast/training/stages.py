@@ -19,7 +19,7 @@ from emb2emb_fast.training.loop import Run
 from emb2emb_fast.training.recipes import Recipe
 from emb2emb_fast.training.softmax import start_at_unigrams
 
-_ENDS = {"reconstruction": 1, "calibration": 3, "saving": 2}
+_ENDS = {"reconstruction": 1, "calibration": 3, "verdict": 2, "saving": 2}
 
 
 @dataclass
@@ -151,7 +151,7 @@ def _train_seq2seq(training: Training, model: PairModel) -> None:
     recipe, system, (sources, targets) = training.recipe, model.config.system, _sides(training.corpus)
     rates: dict[nn.Module, float] = {model.mapping: recipe.mapping_rate}
     if system == "s2s-scratch":
-        training.run.plan({"seq2seq": 50, "saving": 1})
+        training.run.plan({"seq2seq": 50, "verdict": 1, "saving": 1})
         start_at_unigrams(
             model.token_autoencoder.output_layer()[1], training.corpus.token_counts(len(model.vocabulary))
         )
