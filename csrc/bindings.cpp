@@ -308,6 +308,33 @@ BeamArgs read_beam(Fields& f) {
   };
 }
 
+Int8Weight read_int8_weight(Fields& f) {
+  return {
+      .depth = f["depth"],
+      .columns = f["columns"],
+      .bytes = f["bytes"],
+      .steps = f["steps"],
+      .balance = f["balance"],
+  };
+}
+
+Int8PackArgs read_int8_pack(Fields& f) {
+  return {
+      .source = f["source"],
+      .weight = f["weight"].record(read_int8_weight),
+  };
+}
+
+Int8LinearArgs read_int8_linear(Fields& f) {
+  return {
+      .rows = f["rows"],
+      .x = f["x"],
+      .weight = f["weight"].record(read_int8_weight),
+      .bias = f.optional("bias"),
+      .out = f["out"],
+  };
+}
+
 template <class Args>
 auto method(void (*Kernels::*kernel)(const Args&, int), Args (*read)(Fields&)) {
   return [=](const Kernels& kernels, int threads, const py::kwargs& arguments) {
@@ -366,7 +393,9 @@ PYBIND11_MODULE(_C, module) {
       .def("adamw", method(&Kernels::adamw, read_adam))
       .def("lstm_read", method(&Kernels::lstm_read, read_reading))
       .def("greedy_decode", method(&Kernels::greedy_decode, read_greedy))
-      .def("beam_search", method(&Kernels::beam_search, read_beam));
+      .def("beam_search", method(&Kernels::beam_search, read_beam))
+      .def("int8_pack", method(&Kernels::int8_pack, read_int8_pack))
+      .def("int8_linear", method(&Kernels::int8_linear, read_int8_linear));
   module.attr("row_padding") = kRowPadding;
 #ifdef EMB2EMB_X86
   module.attr("is_amd") = bool(__builtin_cpu_is("amd"));

@@ -225,6 +225,30 @@ struct BeamArgs {
   float* scores;                             // [rows, results], -inf on entry
 };
 
+// ops/reference/int8_linear.py defines the rounding and these sizes, which are the same in every instruction set.
+constexpr int kInt8Block = 32, kInt8Panel = 16;
+
+// Depth is padded to whole blocks, and columns to whole panels. A block's input 8 q + j is byte q of its word j.
+struct Int8Weight {
+  int64_t depth, columns;  // neither is zero or padded
+  std::uint8_t* bytes;     // [panels, blocks, 8, kInt8Panel, 4]: the rounded weights plus 128
+  float* steps;            // [padded columns]: the weight that 1 stands for
+  const float* balance;    // [padded depth]: multiplies the inputs, and divides the weights
+};
+
+struct Int8PackArgs {
+  const float* source;  // [columns, depth]
+  Int8Weight weight;    // its bytes and steps are written
+};
+
+struct Int8LinearArgs {
+  int64_t rows;
+  const float* x;  // [rows, depth]
+  Int8Weight weight;
+  const float* bias;  // [columns], or null
+  float* out;         // [rows, columns]
+};
+
 struct Kernels {
   const char* name;
   int lanes, panel;
@@ -242,6 +266,8 @@ struct Kernels {
   void (*lstm_read)(const ReadArgs&, int threads);
   void (*greedy_decode)(const GreedyArgs&, int threads);
   void (*beam_search)(const BeamArgs&, int threads);
+  void (*int8_pack)(const Int8PackArgs&, int threads);
+  void (*int8_linear)(const Int8LinearArgs&, int threads);
 };
 
 namespace baseline {

@@ -6,6 +6,7 @@
 #include "fgim_dense.h"
 #include "gram.h"
 #include "greedy_decode.h"
+#include "int8_linear.h"
 #include "lstm_read.h"
 #include "mapping_loss.h"
 #include "offset_layer.h"
@@ -34,6 +35,8 @@ constinit const Kernels kernels = {
     .lstm_read = lstm_read,
     .greedy_decode = greedy_decode,
     .beam_search = beam_search,
+    .int8_pack = int8_pack,
+    .int8_linear = int8_linear,
 };
 
 }  // namespace emb2emb::EMB2EMB_ISA

@@ -183,6 +183,37 @@ EMB2EMB_INLINE Ints add_byte_products(Ints total, Ints small, Ints weights) {
 #endif
 }
 
+// Adds to each 16-bit half of a lane the dot product of its two bytes in `unsigned_bytes` and in `signed_bytes`.
+// That product must fit in 16 bits. The running total may wrap around.
+EMB2EMB_INLINE Ints add_pair_products(Ints total, Ints unsigned_bytes, Ints signed_bytes) {
+  typedef std::uint16_t Halves __attribute__((vector_size(4 * kLanes)));
+#if defined(__AVX512F__)
+  const Halves pairs = (Halves)_mm512_maddubs_epi16((__m512i)unsigned_bytes, (__m512i)signed_bytes);
+#elif defined(__AVX2__)
+  const Halves pairs = (Halves)_mm256_maddubs_epi16((__m256i)unsigned_bytes, (__m256i)signed_bytes);
+#else
+  typedef std::int16_t Shorts __attribute__((vector_size(4 * kLanes)));
+  const Halves u = (Halves)unsigned_bytes, s = (Halves)signed_bytes;
+  const Halves pairs = (u & 0xff) * (Halves)((Shorts)(s << 8) >> 8) + (u >> 8) * (Halves)((Shorts)s >> 8);
+#endif
+  total = (Ints)((Halves)total + pairs);
+#if defined(__AVX2__)
+  asm("" : "+v"(total));  // or the compiler reorders a chain of these, and runs out of registers
+#endif
+  return total;
+}
+
+// The sum of each lane's two signed 16-bit halves.
+EMB2EMB_INLINE Ints join_halves(Ints halves) {
+#if defined(__AVX512F__)
+  return (Ints)_mm512_madd_epi16((__m512i)halves, _mm512_set1_epi16(1));
+#elif defined(__AVX2__)
+  return (Ints)_mm256_madd_epi16((__m256i)halves, _mm256_set1_epi16(1));
+#else
+  return ((Ints)((Bits)halves << 16) >> 16) + (halves >> 16);
+#endif
+}
+
 // Adding this leaves the nearest integer in a float's low bits.
 constexpr float kRounder = 12582912.0f;
 
