@@ -42,19 +42,48 @@ class Stance(Enum):
     OPPOSES = "opposes"
 
 
-class Reading(NamedTuple):
+class _Reading(NamedTuple):
     stance: Stance
     confidence: float  # that the passage meets the target
     doubt: str | None = None  # why a text that needs no edit cannot rest its success on this passage
     fault: str | None = None  # why no text is a success while this passage stays as it is
-    quality: float | None = None  # as a Verdict's, if the passage stays as it is
 
 
-class Verdict(NamedTuple):
+class Reading(_Reading):
+    """`quality` is as a Verdict's, for the passage left as it is."""
+
+    quality: float | None = None
+
+    def __new__(
+        cls,
+        stance: Stance,
+        confidence: float,
+        doubt: str | None = None,
+        fault: str | None = None,
+        quality: float | None = None,
+    ) -> "Reading":
+        reading = super().__new__(cls, stance, confidence, doubt, fault)
+        reading.quality = quality
+        return reading
+
+
+class _Verdict(NamedTuple):
     confidence: float
     reason: str | None = None  # why the rewrite is refused
     is_harmful: bool = False  # it is worse than no rewrite, and is never returned
-    quality: float | None = None  # the probability that a reader accepts it, from a checker that has learned that
+
+
+class Verdict(_Verdict):
+    """`quality` is the probability that a reader accepts it. It is no item of the tuple, which users unpack."""
+
+    quality: float | None = None
+
+    def __new__(
+        cls, confidence: float, reason: str | None = None, is_harmful: bool = False, quality: float | None = None
+    ) -> "Verdict":
+        verdict = super().__new__(cls, confidence, reason, is_harmful)
+        verdict.quality = quality
+        return verdict
 
     @property
     def accepts(self) -> bool:

@@ -54,6 +54,7 @@ def check(
 def _ranked(versions: Sequence[Version], checked: int) -> list[Version]:
     best = next((version for version in versions[:checked] if version.verdict.accepts), versions[0])
     if best.verdict.is_harmful:
-        best = Version((), versions[-1].verdict._replace(reason=best.verdict.reason, is_harmful=False))
+        unchanged = versions[-1].verdict
+        best = Version((), Verdict(unchanged.confidence, best.verdict.reason, quality=unchanged.quality))
     rest = [version for version in versions if version is not best and version.edits and not version.verdict.is_harmful]
     return [best, *sorted(rest, key=lambda version: not version.verdict.accepts)]
