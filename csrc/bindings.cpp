@@ -314,7 +314,6 @@ Int8Weight read_int8_weight(Fields& f) {
       .columns = f["columns"],
       .bytes = f["bytes"],
       .steps = f["steps"],
-      .balance = f["balance"],
   };
 }
 

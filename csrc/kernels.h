@@ -233,7 +233,6 @@ struct Int8Weight {
   int64_t depth, columns;  // neither is zero or padded
   std::uint8_t* bytes;     // [panels, blocks, 8, kInt8Panel, 4]: the rounded weights plus 128
   float* steps;            // [padded columns]: the weight that 1 stands for
-  const float* balance;    // [padded depth]: multiplies the inputs, and divides the weights
 };
 
 struct Int8PackArgs {

@@ -14,6 +14,7 @@ class Int8Product {
   static constexpr int kRows = kLanes == 16 ? 8 : kLanes == 8 ? 5 : 2;  // of a tile
   static constexpr int64_t kBand = 48 * kRows;  // rows that share a pass over the weights, from the L2 cache
   static constexpr int64_t kChunk = 32;         // blocks of a panel that stay in the L1 cache
+  static constexpr int64_t kBlocksAhead = 8;
   static constexpr int64_t kLine = 4 * kInt8Panel, kBlockBytes = kBlockWords * kLine;
 
   Int8Product(const Int8LinearArgs& args, int64_t most_rows)
@@ -26,7 +27,7 @@ class Int8Product {
     count_ = count;
     for (int64_t i = 0; i < count; ++i) {
       const float* row = args_.x + (first + i) * args_.weight.depth;
-      round_inputs(row, args_.weight, inputs_ + i / kRows * kRows * blocks_ + i % kRows, kRows);
+      round_inputs(row, args_.weight.depth, inputs_ + i / kRows * kRows * blocks_ + i % kRows, kRows);
     }
   }
 
@@ -42,37 +43,58 @@ class Int8Product {
   }
 
  private:
+  // Into the L2 cache. The address may lie past the weights' end, where a pointer may not.
+  static EMB2EMB_INLINE void prefetch(const std::uint8_t* base, int64_t offset) {
+    __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(base) + offset), 0, 2);
+  }
+
+  // Calls `body` with each vector of a panel that holds a column, and the span of its columns.
+  template <class Body>
+  EMB2EMB_INLINE void for_vectors(int64_t panel, Body body) const {
+    for (int v = 0; v < kVectors; ++v) {
+      const int64_t column = panel * kInt8Panel + v * kLanes, left = args_.weight.columns - column;
+      if (left > 0) body(v, Span{column, int(lesser<int64_t>(kLanes, left))});
+    }
+  }
+
+  // Adds blocks `from` to `to`. Between chunks `out` holds the bare sums, so a row gets the same bits in any batch.
   template <int Rows>
   void tile(int64_t row, int64_t panel, int64_t from, int64_t to) const {
     if constexpr (Rows > 1) {
       if (count_ - row < Rows) return tile<Rows - 1>(row, panel, from, to);
     }
-    const int64_t columns = args_.weight.columns;
-    float* out = args_.out + (first_ + row) * columns;
+    const Matrix out{args_.out + (first_ + row) * args_.weight.columns, args_.weight.columns};
     Vec sums[Rows][kVectors];
     EMB2EMB_UNROLL
     for (int i = 0; i < Rows; ++i) {
-      __builtin_prefetch(out + i * columns + panel * kInt8Panel, 1);
+      __builtin_prefetch(out[i] + panel * kInt8Panel, 1);
       EMB2EMB_UNROLL
       for (int v = 0; v < kVectors; ++v) sums[i][v] = Vec{};
     }
+    if (from > 0) {
+      for_vectors(panel, [&](int v, Span span) {
+        for (int i = 0; i < Rows; ++i) sums[i][v] = span.get(out[i]);
+      });
+    }
 
+    // The first tiles share the work of fetching the next panel. A lone tile fetches just ahead of itself.
+    const int64_t share = divide_up(kBlockWords, divide_up(count_, kRows));
+    const int64_t lines_from = row / kRows * share, lines_to = lesser<int64_t>(lines_from + share, kBlockWords);
+    const int64_t ahead = (count_ <= kRows ? kBlocksAhead : blocks_) * kBlockBytes;
     const std::uint8_t* weights = args_.weight.bytes + (panel * blocks_ + from) * kBlockBytes;
     const RoundedBlock* inputs = inputs_ + row * blocks_ + from * kRows;
     for (int64_t block = from; block < to; ++block, weights += kBlockBytes, inputs += kRows) {
+      for (int64_t line = lines_from; line < lines_to; ++line) prefetch(weights, ahead + line * kLine);
       add_block(sums, inputs, weights);
-      asm("" : : "r"(sums) : "memory");  // the registers are for the 16-bit totals
+      asm("" : : "r"(sums) : "memory");  // the sums stay in memory, and leave the registers to the 16-bit totals
     }
 
-    for (int v = 0; v < kVectors; ++v) {
-      const int64_t column = panel * kInt8Panel + v * kLanes;
-      if (column >= columns) break;
-      const Span span{column, int(lesser<int64_t>(kLanes, columns - column))};
-      const Vec steps = load(args_.weight.steps + column), bias = args_.bias ? span.get(args_.bias) : Vec{};
-      for (int i = 0; i < Rows; ++i) {
-        span.put(out + i * columns, sums[i][v] * steps + (from ? span.get(out + i * columns) : bias));
-      }
-    }
+    const bool is_last = to == blocks_;
+    for_vectors(panel, [&](int v, Span span) {
+      const Vec steps = is_last ? load(args_.weight.steps + span.at) : splat(1);
+      const Vec bias = is_last && args_.bias ? span.get(args_.bias) : Vec{};
+      for (int i = 0; i < Rows; ++i) span.put(out[i], sums[i][v] * steps + bias);
+    });
   }
 
   template <int Rows>

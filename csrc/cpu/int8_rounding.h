@@ -23,8 +23,8 @@ struct RoundedBlock {
 // A block of floats. Its quarters become the four bytes of each word.
 class Block {
  public:
-  // Block `index` of a row of `length` numbers, times the same block of `factors`, which is padded.
-  EMB2EMB_INLINE Block(const float* row, int64_t length, const float* factors, int64_t index) {
+  // Block `index` of a row of `length` numbers, filled out with zeros.
+  EMB2EMB_INLINE Block(const float* row, int64_t length, int64_t index) {
     const int64_t first = index * kInt8Block;
     const float* from = row + first;
     float last[kInt8Block];
@@ -34,10 +34,7 @@ class Block {
       from = last;
     }
     EMB2EMB_UNROLL
-    for (int q = 0; q < 4; ++q) {
-      quarters_[q] = *reinterpret_cast<const Unaligned*>(from + q * kBlockWords) *
-                     *reinterpret_cast<const Unaligned*>(factors + first + q * kBlockWords);
-    }
+    for (int q = 0; q < 4; ++q) quarters_[q] = *reinterpret_cast<const Unaligned*>(from + q * kBlockWords);
   }
 
   // The largest magnitude. With `pairs`, also that of a sum of two numbers that share 16 bits.
@@ -108,12 +105,12 @@ class Block {
 };
 
 // Each block gets its own step, and goes `stride` after the last. Bounded pairs keep add_pair_products from saturating.
-inline void round_inputs(const float* x, const Int8Weight& weight, RoundedBlock* to, int64_t stride) {
+inline void round_inputs(const float* x, int64_t depth, RoundedBlock* to, int64_t stride) {
   constexpr int64_t kRun = 32;  // short passes over several blocks overlap their long chains of latency
-  const int64_t depth = weight.depth, blocks = divide_up(depth, kInt8Block);
+  const int64_t blocks = divide_up(depth, kInt8Block);
   for (int64_t first = 0; first < blocks; first += kRun) {
     const int64_t count = lesser(kRun, blocks - first);
-    const auto block = [&](int64_t i) { return Block(x, depth, weight.balance, first + i); };
+    const auto block = [&](int64_t i) { return Block(x, depth, first + i); };
     float sizes[kRun];
     for (int64_t i = 0; i < count; ++i) sizes[i] = block(i).peak(true);
     for (int64_t i = 0; i < count; ++i) sizes[i] = block(i).step(sizes[i], kInputNorm);
@@ -125,23 +122,20 @@ inline void round_inputs(const float* x, const Int8Weight& weight, RoundedBlock*
 inline void int8_pack(const Int8PackArgs& args, int threads) {
   const Int8Weight& weight = args.weight;
   const int64_t blocks = divide_up(weight.depth, kInt8Block);
-  Buffer<float> factors(blocks * kInt8Block);
-  for (int64_t i = 0; i < blocks * kInt8Block; ++i) factors[i] = 1 / weight.balance[i];
-
   for_each_item(divide_up(weight.columns, kInt8Panel), kInt8Panel * weight.depth, threads, [&](int64_t panel) {
     for (int64_t lane = 0; lane < kInt8Panel; ++lane) {
       const int64_t column = panel * kInt8Panel + lane;
       const float* row = args.source + lesser(column, weight.columns - 1) * weight.depth;  // padding repeats the last
       float step = 0;
       for (int64_t i = 0; i < blocks; ++i) {
-        const Block block(row, weight.depth, factors, i);
+        const Block block(row, weight.depth, i);
         const float least = block.step(block.peak(false), kWeightNorm);
         step = greater(step, least) + 0 * least;  // NaN stays
       }
       weight.steps[column] = step;
       for (int64_t i = 0; i < blocks; ++i) {
         RoundedBlock rounded;
-        Block(row, weight.depth, factors, i).round(step, rounded);
+        Block(row, weight.depth, i).round(step, rounded);
         std::uint8_t* to = weight.bytes + (panel * blocks + i) * kInt8Block * kInt8Panel + 4 * lane;
         for (int j = 0; j < kBlockWords; ++j) {
           const std::uint32_t word = rounded.words[j] ^ 0x80808080u;

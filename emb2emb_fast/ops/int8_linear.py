@@ -4,7 +4,6 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from emb2emb_fast.errors import InputError
 from emb2emb_fast.ops import backends, native
@@ -12,47 +11,38 @@ from emb2emb_fast.ops.checks import check_floating, check_shape
 from emb2emb_fast.ops.reference import int8_linear as reference
 from emb2emb_fast.ops.registration import register
 
-_BALANCE_POWER = 0.0
-
 
 def int8_pays() -> bool:
     """Whether `Int8Linear` beats float32 on this CPU, which takes the kernels and AVX2."""
     if not backends.instruction_sets():
         return False
-    return backends.choose("int8_linear", ()) == "cpu" and backends.kernels().lanes >= 8
+    return backends.choose("int8_linear", (torch.empty(0, device="cpu"),)) == "cpu" and backends.kernels().lanes >= 8
 
 
-def _allocate(x: Tensor, packed: Tensor, steps: Tensor, balance: Tensor, bias: Tensor | None, columns: int) -> Tensor:
+def _allocate(x: Tensor, packed: Tensor, steps: Tensor, bias: Tensor | None, columns: int) -> Tensor:
     return x.new_empty((*x.shape[:-1], columns))
 
 
-def _kernel(x: Tensor, packed: Tensor, steps: Tensor, balance: Tensor, bias: Tensor | None, columns: int) -> Tensor:
-    out = _allocate(x, packed, steps, balance, bias, columns)
+def _kernel(x: Tensor, packed: Tensor, steps: Tensor, bias: Tensor | None, columns: int) -> Tensor:
+    out = _allocate(x, packed, steps, bias, columns)
     depth = x.shape[-1]
-    weight = {"depth": depth, "columns": columns, "bytes": packed, "steps": steps, "balance": balance}
+    weight = {"depth": depth, "columns": columns, "bytes": packed, "steps": steps}
     native.call("int8_linear", rows=x.numel() // depth, x=x, weight=weight, bias=bias, out=out)
     return out
 
 
-_SCHEMA = "(Tensor x, Tensor packed, Tensor steps, Tensor balance, Tensor? bias, int columns) -> Tensor"
+_SCHEMA = "(Tensor x, Tensor packed, Tensor steps, Tensor? bias, int columns) -> Tensor"
 _registered = register("int8_linear", _SCHEMA, _kernel, _allocate)
 
 
-def _balance(weight: Tensor) -> Tensor:
-    """The size of each input's weights, padded. It shrinks the huge inputs, whose weights are small."""
-    sample = weight[:: len(weight) // 1024 + 1].abs().mean(0)
-    sizes = (sample / sample.mean()).nan_to_num(1.0).clamp(1 / 64, 64) ** _BALANCE_POWER
-    return F.pad(sizes, (0, -len(sizes) % reference.BLOCK), value=1.0)
-
-
-def _pack(weight: Tensor, balance: Tensor) -> tuple[Tensor, Tensor]:
+def _pack(weight: Tensor) -> tuple[Tensor, Tensor]:
     if backends.choose("int8_linear", (weight,)) != "cpu":
-        return reference.pack(weight, balance)
+        return reference.pack(weight)
     columns, depth = weight.shape
-    panels, blocks = -(-columns // reference.PANEL), len(balance) // reference.BLOCK
+    panels, blocks = -(-columns // reference.PANEL), -(-depth // reference.BLOCK)
     packed = weight.new_empty((panels, blocks, reference.BLOCK // 4, reference.PANEL, 4), dtype=torch.uint8)
     steps = weight.new_empty(panels * reference.PANEL)
-    layout = {"depth": depth, "columns": columns, "bytes": packed, "steps": steps, "balance": balance}
+    layout = {"depth": depth, "columns": columns, "bytes": packed, "steps": steps}
     native.call("int8_pack", source=weight, weight=layout)
     return packed, steps
 
@@ -74,9 +64,7 @@ class Int8Linear(nn.Module):
         if not weight.numel():
             raise InputError(f"weight must not be empty, got the shape {list(weight.shape)}")
         self.out_features, self.in_features = weight.shape
-        weight = native.plain(weight.detach().cpu())
-        self._balance = _balance(weight)
-        self._packed, self._steps = _pack(weight, self._balance)
+        self._packed, self._steps = _pack(native.plain(weight.detach().cpu()))
         self._bias = None if bias is None else native.plain(bias.detach().cpu()).clone()
         self._transposes: list[Int8Linear] = []  # in a list, so that it is no submodule
 
@@ -92,7 +80,7 @@ class Int8Linear(nn.Module):
         return f"in_features={self.in_features}, out_features={self.out_features}, bias={self._bias is not None}"
 
     def _multiply(self, x: Tensor) -> Tensor:
-        weight = self._packed, self._steps, self._balance, self._bias, self.out_features
+        weight = self._packed, self._steps, self._bias, self.out_features
         if backends.choose("int8_linear", (x,)) == "cpu":
             return _registered(x, *weight) if torch.compiler.is_compiling() else _kernel(x, *weight)
         rows = reference.int8_linear(x.reshape(-1, self.in_features), *weight)
@@ -100,7 +88,7 @@ class Int8Linear(nn.Module):
 
     def _transpose(self) -> "Int8Linear":
         if not self._transposes:
-            weight = reference.unpack(self._packed, self._steps).mul_(self._balance[:, None])
+            weight = reference.unpack(self._packed, self._steps)
             self._transposes.append(Int8Linear(weight[: self.in_features, : self.out_features]))
         return self._transposes[0]
 

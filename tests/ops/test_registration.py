@@ -7,8 +7,9 @@ import torch
 from fgim_oracle import network
 
 import emb2emb_fast as ef
-from emb2emb_fast.ops import beam_search, cosine_loss, greedy_decode, lstm_read, offset_layer  # noqa: F401
+from emb2emb_fast.ops import beam_search, cosine_loss, greedy_decode, int8_linear, lstm_read, offset_layer  # noqa: F401
 from emb2emb_fast.ops.backends import FallbackWarning
+from emb2emb_fast.ops.reference.int8_linear import pack
 
 SEARCH = ef.FGIM(network(4, 7, 1), weights=(1,), style_weight=0.5)
 
@@ -33,6 +34,7 @@ def samples():
         "fgim": (SEARCH._key, floats(2, 4), "", None, target, floats(2, 4), "", [], [floats(7, 4)]),
         "greedy_decode": ("cpu", False, decoder, state, 1, 2, 4),
         "beam_search": ("cpu", decoder, state, [ids, lengths, lengths, torch.arange(3, 6)], 1, 3, 2, 2, -50.0),
+        "int8_linear": (floats(2, 3, 5), *pack(torch.randn(4, 5)), floats(4), 4),
         "lstm_pool": ("cpu", lstm, ids, lengths, True),
         "lstm_score": ("cpu", lstm, ids, lengths, floats(12), floats(2, 3), ids),
     }

@@ -14,9 +14,9 @@ _LARGEST_BYTE, _WEIGHT_NORM, _INPUT_NORM = 127, 200, 160
 _LEAST_PEAK = 1e-30
 
 
-def _blocks(rows: Tensor, factors: Tensor) -> Tensor:
-    """From [n, depth] and [padded depth] to their product as [n, blocks, 4, 8]."""
-    return (F.pad(rows, (0, len(factors) - rows.shape[1])) * factors).unflatten(1, (-1, 4, BLOCK // 4))
+def _blocks(rows: Tensor) -> Tensor:
+    """From [n, depth] to [n, blocks, 4, 8], filled out with zeros."""
+    return F.pad(rows, (0, -rows.shape[1] % BLOCK)).unflatten(1, (-1, 4, BLOCK // 4))
 
 
 def _steps(blocks: Tensor, norm_limit: int, pairs: bool) -> Tensor:
@@ -27,23 +27,23 @@ def _steps(blocks: Tensor, norm_limit: int, pairs: bool) -> Tensor:
     return peak * (norms.amax(2, keepdim=True) / norm_limit).clamp(min=1 / _LARGEST_BYTE)
 
 
-def pack(weight: Tensor, balance: Tensor) -> tuple[Tensor, Tensor]:
-    """Round [columns, depth] / `balance` to the bytes and steps that csrc/kernels.h describes."""
-    blocks = _blocks(torch.cat([weight, weight[-1:].expand(-len(weight) % PANEL, -1)]), 1 / balance)
+def pack(weight: Tensor) -> tuple[Tensor, Tensor]:
+    """Round [columns, depth] to the bytes and steps that csrc/kernels.h describes."""
+    blocks = _blocks(torch.cat([weight, weight[-1:].expand(-len(weight) % PANEL, -1)]))
     steps = _steps(blocks, _WEIGHT_NORM, pairs=False).amax(1, keepdim=True)
     rounded = ((blocks / steps).round() + OFFSET).to(torch.uint8)
     return rounded.unflatten(0, (-1, PANEL)).permute(0, 2, 4, 1, 3).contiguous(), steps.flatten()
 
 
 def unpack(packed: Tensor, steps: Tensor) -> Tensor:
-    """The transpose of the rounded, balanced weight: [padded depth, padded columns]."""
+    """The transpose of the rounded weight: [padded depth, padded columns]."""
     numbers = packed.permute(1, 4, 2, 0, 3).to(torch.float32, memory_format=torch.contiguous_format)
     return numbers.view(-1, len(steps)).sub_(OFFSET).mul_(steps)
 
 
-def int8_linear(x: Tensor, packed: Tensor, steps: Tensor, balance: Tensor, bias: Tensor | None, columns: int) -> Tensor:
+def int8_linear(x: Tensor, packed: Tensor, steps: Tensor, bias: Tensor | None, columns: int) -> Tensor:
     """From [rows, depth] to [rows, columns]. A row that holds NaN or infinity gives NaN."""
-    blocks = _blocks(x, balance)
+    blocks = _blocks(x)
     input_steps = _steps(blocks, _INPUT_NORM, pairs=True)
     rounded = (blocks / input_steps).round() * input_steps
     with torch.autocast(x.device.type, enabled=False):
