@@ -19,6 +19,7 @@ from .latent.losses import CosineLoss as CosineLoss
 from .latent.mappings import MLP as MLP
 from .latent.mappings import OffsetNet as OffsetNet
 from .latent.mappings import ResNet as ResNet
+from .models.sharing import upload as upload
 from .ops.backends import instruction_sets as instruction_sets
 from .ops.backends import use_backend as use_backend
 from .ops.cosine_loss import cosine_loss as cosine_loss

@@ -1,6 +1,9 @@
+import socket
+import threading
 import warnings
 from dataclasses import replace
 
+import mock_hub
 import pytest
 import torch
 import toy
@@ -64,6 +67,44 @@ def poisoned_results(monkeypatch):
 
     for module in ("fgim_dense", "fgim_relu", "fgim_gpu"):
         monkeypatch.setattr(f"emb2emb_fast.ops.{module}.new_found", poisoned)
+
+
+@pytest.fixture
+def only_loopback(monkeypatch):
+    """Refuses to look up any other host, and fails the test if something tried."""
+    look_up, refused = socket.getaddrinfo, []
+
+    def guarded(host, *arguments, **keywords):
+        if host != "127.0.0.1":
+            refused.append(host)
+            raise OSError(f"this test may not reach {host}")
+        return look_up(host, *arguments, **keywords)
+
+    monkeypatch.setattr(socket, "getaddrinfo", guarded)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    yield
+    assert refused == []
+
+
+@pytest.fixture
+def hub(only_loopback, monkeypatch, tmp_path_factory):
+    """A mock in the Hugging Face Hub's place, with a cache and a token of its own."""
+    home = tmp_path_factory.mktemp("hub")
+    with mock_hub.MockHub() as server:
+        for name, value in {
+            "ENDPOINT": server.url,
+            "HUGGINGFACE_CO_URL_TEMPLATE": server.url + "/{repo_id}/resolve/{revision}/{filename}",
+            "HF_HUB_CACHE": str(home),
+            "HF_TOKEN_PATH": str(home / "token"),
+            "HF_HUB_OFFLINE": False,
+            "HF_HUB_DISABLE_TELEMETRY": True,
+        }.items():
+            monkeypatch.setattr(f"huggingface_hub.constants.{name}", value)
+        monkeypatch.setenv("HF_TOKEN", mock_hub.TOKEN)
+        monkeypatch.delenv("HUGGING_FACE_HUB_TOKEN", raising=False)
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()
 
 
 @pytest.fixture(scope="session")

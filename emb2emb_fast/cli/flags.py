@@ -26,7 +26,12 @@ def add_file_flags(parser: ArgumentParser) -> None:
 
 def add_model_flags(parser: ArgumentParser) -> None:
     parser.add_argument("--model", metavar="DIR", help="a model folder or Hub name (default: the bundled Yelp model)")
+    add_revision_flag(parser)
     parser.add_argument("--device", help="a torch device (default: cpu)")
+
+
+def add_revision_flag(parser: ArgumentParser) -> None:
+    parser.add_argument("--revision", help="of a model on the Hub: a commit, tag or branch (default: main)")
 
 
 def named_file(argument: str) -> tuple[str, Path]:

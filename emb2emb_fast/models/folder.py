@@ -46,8 +46,12 @@ def check_vacant(folder: Path, overwrite: bool, option: str = "--overwrite") -> 
             )
 
 
-def find_folder(name: PathLike | None) -> Path:
+def find_folder(name: PathLike | None, revision: str | None = None) -> Path:
     """A folder, the bundled model for None or "bundled", or the download of a Hugging Face Hub name."""
+    if revision is not None:
+        if not hub.is_hub_name(name):
+            raise InputError(f"only a model on the Hub has a revision, and {name or 'bundled'} names a folder here")
+        return hub.download(str(name), _FILES, revision)
     if name is None or (name == "bundled" and not Path(name).exists()):
         return BUNDLED
     return hub.download(str(name), _FILES) if hub.is_hub_name(name) else Path(name)
@@ -98,6 +102,12 @@ def read_folder(folder: Path) -> Contents:
                 f"{folder / name} is damaged or belongs to another model: its checksum differs from {CONFIG}'s"
             )
     return Contents(config, contents[WEIGHTS], contents[TOKENIZER])
+
+
+def checked_files(folder: Path) -> dict[str, Path]:
+    """Where the three files are, once they have proved whole."""
+    read_folder(folder)
+    return _locate(folder)
 
 
 def cause(error: Exception) -> str:

@@ -16,6 +16,7 @@ from emb2emb_fast.autoencoders.external import ExternalAutoencoder, check_same_s
 from emb2emb_fast.autoencoders.kinds import new_autoencoder, parse_config
 from emb2emb_fast.errors import InputError
 from emb2emb_fast.models.base import Model
+from emb2emb_fast.models.card import write_card
 from emb2emb_fast.models.config import ModelConfig
 from emb2emb_fast.models.folder import CONFIG, Contents, cause, find_folder, read_folder, write_folder
 from emb2emb_fast.models.kinds import CONFIGS, build_model
@@ -29,7 +30,7 @@ _PROBES = ["the food was good .", "we left .", "it is not what they said it woul
 
 
 def save_model(model: Model, folder: PathLike) -> None:
-    """Always in the present format."""
+    """Always in the present format, and with a card."""
     tensors = {name: _compact(tensor.detach().cpu()) for name, tensor in distinct_weights(model).items()}
     tensors["word_counts"] = _pack(json.dumps(model.vocabulary.words.counts, separators=(",", ":")))
     own_tokenizer = model.vocabulary.tokenizer.serialized
@@ -41,6 +42,7 @@ def save_model(model: Model, folder: PathLike) -> None:
     config["components"] = {"autoencoder": autoencoder, **config.get("components", {})}
     tokenizer = (foreign_tokenizer or own_tokenizer).encode()
     write_folder(Path(folder), Contents(config, safetensors.torch.save(tensors), tokenizer))
+    write_card(model, Path(folder))
 
 
 def load_model(name: PathLike | None) -> Model:

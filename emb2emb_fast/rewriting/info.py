@@ -11,9 +11,9 @@ from emb2emb_fast.ops import backends
 from emb2emb_fast.text.files import PathLike
 
 
-def info(folder: PathLike | None = None) -> dict[str, Any]:
+def info(folder: PathLike | None = None, *, revision: str | None = None) -> dict[str, Any]:
     """Describe this installation and a model folder, by default the bundled one."""
-    model, sets = load_model(folder := find_folder(folder)), backends.instruction_sets()
+    model, sets = load_model(folder := find_folder(folder, revision)), backends.instruction_sets()
     return {
         "version": __version__,
         "torch": str(torch.__version__),

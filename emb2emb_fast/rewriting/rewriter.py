@@ -75,12 +75,14 @@ class Rewriter:
         folder: PathLike | None = None,
         device: str | torch.device | None = None,
         autoencoder: Autoencoder | None = None,
+        *,
+        revision: str | None = None,
     ) -> "Rewriter":
         """Load a model folder or a Hugging Face Hub name, or by default the bundled Yelp sentiment model.
 
         A model that was trained on your own `autoencoder` needs it again, and refuses any other.
         """
-        path = find_folder(folder)
+        path = find_folder(folder, revision)
         model = load_model(path).to(usable_device(device))
         attach_autoencoder(model, autoencoder)
         if model.config.training.get("passed") is False:

@@ -147,6 +147,7 @@ def test_saving_loses_nothing_and_overwrites_only_when_told(folder):
         ef.Rewriter.load(folder)._model.state_dict(), rewriter._model.state_dict(), rtol=0, atol=0
     )
     assert sorted(path.name for path in folder.iterdir()) == [
+        "README.md",
         "config.json",
         "model.safetensors",
         "notes.txt",
@@ -218,7 +219,7 @@ def test_a_wrong_config_is_refused(folder, change, message):
 
 
 def test_a_hub_name_fetches_only_the_three_files(folder, monkeypatch, tmp_path):
-    def download(name, allow_patterns):
+    def download(name, allow_patterns, revision):
         if name != "owner/toy":
             raise OSError("404")
         assert sorted(allow_patterns) == sorted(path.name for path in folder.iterdir())

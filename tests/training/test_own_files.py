@@ -10,7 +10,7 @@ import emb2emb_fast as ef
 from emb2emb_fast.training import loop
 from emb2emb_fast.training.steps import Step
 
-MODEL = {"config.json", "model.safetensors", "tokenizer.json"}
+MODEL = {"config.json", "model.safetensors", "tokenizer.json", "README.md"}
 
 
 def plant(folder, names):
@@ -56,7 +56,7 @@ def test_a_users_hidden_folders_are_left_alone(tiny, tmp_path):
     assert ef.Rewriter.load(tmp_path).styles == ["formal", "casual"]
 
 
-@pytest.mark.parametrize("name", sorted(MODEL))
+@pytest.mark.parametrize("name", sorted(MODEL - {"README.md"}))
 @pytest.mark.parametrize("overwrite", [False, True])
 def test_a_users_file_of_a_models_name_is_never_replaced(bundled, tmp_path, name, overwrite):
     plant(tmp_path, [name])

@@ -53,7 +53,7 @@ def test_a_killed_run_resumes_to_the_very_same_model(tiny, tmp_path, monkeypatch
     ef.train(toy.corpus(60), tmp_path, progress=False)
     assert next(steps) == 5 * 12 + 1
     assert torch.equal(weights(ef.Rewriter.load(tmp_path)), weights(whole))
-    assert len(list(tmp_path.iterdir())) == 3
+    assert len(list(tmp_path.iterdir())) == 4
 
 
 def test_a_weak_autoencoder_is_warned_about(tiny):

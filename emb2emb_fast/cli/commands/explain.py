@@ -17,7 +17,7 @@ def add_flags(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    rewriter = ef.Rewriter.load(options.model, options.device)
+    rewriter = ef.Rewriter.load(options.model, options.device, revision=options.revision)
     path = rewriter.explain(options.text, options.to, options.method, **flags.chosen(options, *GUIDANCE))
     color = options.color == "always" or (
         options.color == "auto" and sys.stdout.isatty() and not os.environ.get("NO_COLOR")

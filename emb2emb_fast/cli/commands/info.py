@@ -5,6 +5,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Mapping
 
 import emb2emb_fast as ef
+from emb2emb_fast.cli import flags
 
 _ROW = "{:34}{:14}{:>11}{:>11}{:>12}  {}"
 
@@ -13,6 +14,7 @@ def add_flags(parser: ArgumentParser) -> None:
     subject = parser.add_mutually_exclusive_group()
     subject.add_argument("--model", metavar="DIR")
     subject.add_argument("--check-gpu", action="store_true", help="test and time each GPU kernel, and say which are on")
+    flags.add_revision_flag(parser)
     parser.add_argument("--json", action="store_true")
 
 
@@ -20,7 +22,7 @@ def run(options: Namespace) -> None:
     if options.check_gpu:
         _check_gpu(options.json)
         return
-    facts = ef.info(options.model)
+    facts = ef.info(options.model, revision=options.revision)
     if options.json:
         print(json.dumps(facts))
         return

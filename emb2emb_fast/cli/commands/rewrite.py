@@ -50,7 +50,7 @@ def run(options: Namespace) -> None:
     if options.texts and options.input:
         raise InputError("give either texts or --input, not both")
     tally = ef.rewrite_file(
-        ef.Rewriter.load(options.model, flags.device(options)),
+        ef.Rewriter.load(options.model, flags.device(options), revision=options.revision),
         options.texts or (None if options.input == "-" else options.input),
         None if options.output == "-" else options.output,
         as_json=options.json,

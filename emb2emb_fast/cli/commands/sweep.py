@@ -35,7 +35,7 @@ def run(options: Namespace) -> None:
     if not any(len(texts) == sum(map(len, sources)) for texts in [*rivals.values(), *scoring["references"]]):
         sources = [texts[: filled_length(texts)] for texts in sources]
     result = ef.sweep(
-        ef.Rewriter.load(options.model, options.device),
+        ef.Rewriter.load(options.model, options.device, revision=options.revision),
         [text for texts in sources for text in texts],
         [to for to, texts in zip(options.to * len(sources), sources, strict=False) for _ in texts],
         out=options.out,
