@@ -38,6 +38,19 @@ constexpr const char* dtype_name() {
 // Looked up once and never released, since it must outlive the interpreter's clean-up.
 py::handle torch_attribute(const char* name) { return py::object(py::module_::import("torch").attr(name)).release(); }
 
+// The attributes that a tensor is read through. Python looks up an interned name much faster than a new string.
+struct TensorNames {
+  py::handle dtype = PyUnicode_InternFromString("dtype");
+  py::handle is_on_device = PyUnicode_InternFromString("is_" EMB2EMB_DEVICE);
+  py::handle is_contiguous = PyUnicode_InternFromString("is_contiguous");
+  py::handle data_ptr = PyUnicode_InternFromString("data_ptr");
+};
+
+const TensorNames& tensor_names() {
+  static const TensorNames names;
+  return names;
+}
+
 // One argument, which converts to the member that it initialises if its type is right.
 class Field {
  public:
@@ -47,7 +60,7 @@ class Field {
   operator T*() const {
     if (is_absent()) return nullptr;
     T* data = tensor_data<std::remove_const_t<T>>();
-    require(value_.attr("is_contiguous")().cast<bool>(), "contiguous");
+    require(value_.attr(tensor_names().is_contiguous)().cast<bool>(), "contiguous");
     return data;
   }
 
@@ -110,9 +123,9 @@ class Field {
       dtype = torch_attribute(dtype_name<T>());
     }
     require(py::isinstance(value_, tensor), "a tensor");
-    require(dtype.is(value_.attr("dtype")), dtype_name<T>());
-    require(value_.attr("is_" EMB2EMB_DEVICE).cast<bool>(), "on " EMB2EMB_DEVICE);
-    return reinterpret_cast<T*>(value_.attr("data_ptr")().cast<std::uintptr_t>());
+    require(dtype.is(value_.attr(tensor_names().dtype)), dtype_name<T>());
+    require(value_.attr(tensor_names().is_on_device).cast<bool>(), "on " EMB2EMB_DEVICE);
+    return reinterpret_cast<T*>(value_.attr(tensor_names().data_ptr)().cast<std::uintptr_t>());
   }
 
   py::handle value_;

@@ -20,7 +20,7 @@ def int8_pays() -> bool:
 
 
 def _allocate(x: Tensor, packed: Tensor, steps: Tensor, bias: Tensor | None, columns: int) -> Tensor:
-    return x.new_empty((*x.shape[:-1], columns))
+    return x.new_empty(*x.shape[:-1], columns)
 
 
 def _kernel(x: Tensor, packed: Tensor, steps: Tensor, bias: Tensor | None, columns: int) -> Tensor:
