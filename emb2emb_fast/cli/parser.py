@@ -7,7 +7,7 @@ from typing import NoReturn
 from emb2emb_fast import __version__
 from emb2emb_fast.errors import InputError
 
-_COMMANDS = ("rewrite", "explain", "train", "evaluate", "sweep", "reproduce", "import_", "upload", "info")
+_COMMANDS = ("rewrite", "explain", "demo", "train", "evaluate", "sweep", "reproduce", "import_", "upload", "info")
 
 
 class _Parser(argparse.ArgumentParser):
