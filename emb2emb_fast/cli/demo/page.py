@@ -58,5 +58,5 @@ def _target(styles: list[str]) -> gr.Dropdown:
         return gr.Dropdown(
             styles, value=styles[:1], multiselect=True, allow_custom_value=True, label="Target", info=hint
         )
-    hint = "A style, or a number between the two" if len(styles) == 2 else None
-    return gr.Dropdown(styles, value=styles[-1], allow_custom_value=True, label="Target", info=hint)
+    grades = "A style, or a number between the two" if len(styles) == 2 else None
+    return gr.Dropdown(styles, value=styles[-1], allow_custom_value=True, label="Target", info=grades)
