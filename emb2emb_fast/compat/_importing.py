@@ -46,9 +46,13 @@ _TRAINING_ONLY = "discriminator.", "encoder.hidden2logv."
 def import_autoencoder(
     folder: PathLike, out: PathLike, tokenizer: PathLike | None = None, overwrite: bool = False
 ) -> Rewriter:
-    """Convert the authors' autoencoder folder into a model folder, which `train` takes as its `autoencoder`.
+    """Convert one of the Emb2Emb authors' autoencoders into a model folder, which `train` takes as its `autoencoder`.
 
-    `tokenizer` is the path of their two tokenizer files, less "-vocab.json" and "-merges.txt".
+    Args:
+        folder: It holds their config.json and model.pickle.
+        out: The new model folder.
+        tokenizer: The path of their two tokenizer files, less "-vocab.json" and "-merges.txt".
+        overwrite: Replace a model in `out`.
     """
     folder = Path(folder)
     check_vacant(Path(out), overwrite)

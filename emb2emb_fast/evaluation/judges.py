@@ -14,7 +14,7 @@ from emb2emb_fast.text.words import word_forms
 
 
 class Judge(Protocol):
-    """Names the style of each text, as one of `styles`."""
+    """A callable that gives the style of each text in a list, as one of its `styles`."""
 
     styles: Sequence[str]
 
@@ -22,9 +22,14 @@ class Judge(Protocol):
 
 
 class NgramJudge:
-    """Logistic regression on the TF-IDF of word 1- and 2-grams, trained on examples of each style.
+    """A `Judge`: logistic regression on the TF-IDF of word 1- and 2-grams, trained on each style's `examples`.
 
     Tokenized text is split on spaces. With `tokenize`, typed text is split into words first.
+
+    Example:
+        >>> judge = ef.NgramJudge({"negative": ["bad soup", "bad tea"], "positive": ["good soup", "good tea"]})
+        >>> judge(["good coffee"])
+        ['positive']
     """
 
     def __init__(self, examples: Mapping[str, Sequence[str]], tokenize: bool = False) -> None:
@@ -51,7 +56,7 @@ class NgramJudge:
 
 
 class NeuralJudge:
-    """A Hugging Face text classifier, by name or folder. It reads as much of a text as its window holds."""
+    """A `Judge`: the Hugging Face text classifier of this `name` or folder. It reads what its window holds."""
 
     def __init__(self, name: str) -> None:
         self._tokenizer, self._model = huggingface.load("AutoModelForSequenceClassification", name)

@@ -21,9 +21,10 @@ _BOUNDARY = " "  # no word is a space
 
 
 class NgramLanguageModel:
-    """Interpolated Kneser-Ney over lower-cased words and each text's end. All unseen words count as one.
+    """Interpolated Kneser-Ney of this `order`, over the lower-cased words of `texts` and each one's end.
 
-    Tokenized text is split on spaces. With `tokenize`, typed text is split into words first.
+    It is a `language_model` for `evaluate`. All unseen words count as one. Tokenized text is split on spaces. With
+    `tokenize`, typed text is split into words first.
     """
 
     def __init__(self, texts: Sequence[str], order: int = 3, tokenize: bool = False) -> None:
@@ -57,7 +58,10 @@ class NgramLanguageModel:
 
 
 class NeuralLanguageModel:
-    """A Hugging Face causal model, by name or folder. It reads each text as it stands, after its start token."""
+    """The Hugging Face causal model of this `name` or folder, as a `language_model` for `evaluate`.
+
+    It reads each text as it stands, after its start token.
+    """
 
     def __init__(self, name: str) -> None:
         self._name, (self._tokenizer, self._model) = name, huggingface.load("AutoModelForCausalLM", name)

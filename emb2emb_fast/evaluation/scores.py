@@ -23,14 +23,25 @@ def evaluate(
     bootstrap: int = 0,
     progress: bool = False,
 ) -> dict[str, Any]:
-    """Score `outputs`, and under "copy" score the unchanged sources in the same way.
+    """Score a system's outputs, and under "copy" score the unchanged sources in the same way.
 
-    `self_bleu` is always given. `bleu`, `sari` and `sari_sentence` need `references`: a list of reference
-    sets, each with one text an output, which is blank or None where it has none.
-    `accuracy` needs `to` (one style, or one an output) and `judge`: a
-    Judge, the examples of each style to train an n-gram judge on, or a Hugging Face classifier's name.
-    `perplexity` needs a `language_model`: one of ours, texts to train an n-gram model on, or a Hugging Face
-    name. `tokenize` and `lowercase` are sacrebleu's. `bootstrap` resamples give each score's 95% `intervals`.
+    Args:
+        sources: What it was given.
+        outputs: One text for each source. These two give "self_bleu".
+        references: A list of reference sets, each with one text for each source, blank or None where it has none.
+            They give "bleu", "sari" and "sari_sentence".
+        judge: A `Judge`, the examples of each style to train an n-gram judge on, or a Hugging Face classifier's name.
+        to: The style aimed for, or one for each source. With `judge` it gives "accuracy".
+        language_model: One of ours, texts to train an n-gram model on, or a Hugging Face name. It gives "perplexity".
+        tokenize: sacrebleu's tokenizer; "none" for text that is already tokenized.
+        lowercase: Whether BLEU ignores letter case.
+        bootstrap: The number of resamples for each score's 95% "intervals".
+        progress: Show a bar on standard error.
+
+    Example:
+        >>> scores = ef.evaluate(["the soup was cold ."], ["the soup was hot ."], references=[["the soup was hot ."]])
+        >>> round(scores["bleu"]), round(scores["copy"]["bleu"])
+        (100, 43)
     """
     settings: dict[str, Any] = {"language_model": language_model, "tokenize": tokenize, "lowercase": lowercase}
     scores = compare(
@@ -52,7 +63,7 @@ def compare(
     bootstrap: int = 1000,
     progress: bool = False,
 ) -> dict[str, Any]:
-    """As `evaluate`, for several systems side by side. Their scores come by name under "outputs"."""
+    """As `evaluate`, where `outputs` maps each system's name to its texts. Their scores come under "outputs"."""
     if not isinstance(outputs, Mapping) or not outputs:
         raise InputError("outputs must map each system's name to its texts")
     outputs = {name: check_texts(texts, name) for name, texts in outputs.items()}

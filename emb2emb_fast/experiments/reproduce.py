@@ -26,10 +26,16 @@ def reproduce(
     device: str | torch.device | None = None,
     progress: bool = True,
 ) -> dict[str, Any]:
-    """Run one of the papers' experiments on the corpora in `data`, and return its "rows" and "curves".
+    """Run one of the papers' experiments, and return its "rows" and "curves".
 
-    They are also written to `out`/`scale` as JSON, Markdown and a PNG. That folder keeps every model and
-    result, so a run that was stopped goes on, and experiments share what they have in common.
+    Args:
+        name: One that `emb2emb reproduce --help` lists, such as "yelp" or "wikilarge".
+        data: The folder of corpora, as docs/corpora.md lays it out.
+        out: Its folder `scale` gets the results as JSON, Markdown and a PNG. It keeps every model too, so a run that
+            was stopped goes on, and experiments share what they have in common.
+        scale: "small" suits a CPU, and "paper" has the papers' autoencoders and sizes.
+        device: A torch device.
+        progress: Show training's progress on standard error.
     """
     for what, given, known in ("experiment", name, EXPERIMENTS), ("scale", scale, SCALES):
         if given not in known:

@@ -40,10 +40,18 @@ def sweep(
     lowercase: bool = False,
     progress: bool = False,
 ) -> dict[str, Any]:
-    """Score each method at each strength, as "curves", and the copy and any `rivals`' outputs as "points".
+    """Score each method at each strength, as "curves", and the copy and any rivals as "points".
 
-    `to` is one target or one a source, and for "aspect=value" the judge must know the value. The folder `out`
-    gets sweep.png, sweep.html and sweep.json. The page's examples are at the strength nearest to 1.
+    Args:
+        rewriter: The model.
+        sources: The texts to rewrite.
+        to: One target, or one for each source. For "aspect=value" the judge must know the value.
+        judge: As for `evaluate`.
+        out: A folder for sweep.png, sweep.html and sweep.json. The page's examples are at the strength nearest to 1.
+        methods: By default all of the model's.
+        strengths: The points of each curve.
+        rivals: Each other system's name, and its text for each source.
+        references: As for `evaluate`, and so are `tokenize`, `lowercase` and `progress`.
     """
     sources = check_texts(sources, "sources")
     rivals = {name: check_texts(texts, name) for name, texts in (rivals or {}).items()}

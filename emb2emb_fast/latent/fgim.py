@@ -43,14 +43,32 @@ class _StraightThrough(torch.autograd.Function):
 class FGIM(nn.Module):
     """Moves each row of z until `classifier` meets the target. docs/fgim.md has the full definition.
 
-    By default this is the papers' gradient descent with ever larger `weights`; `weights="auto"` finds the smallest
-    move instead. The loss is `style_weight` times the classifier's, plus the rest times the cosine distance to the
-    source, plus `adversarial_weight` times the discriminator's, plus `extra_loss`. A row is done when every aspect is
-    within `tolerance` (by default 1 - `threshold`) of its target. `output` says what the classifier returns, and
-    `radius`, `norm`, `frozen`, `bounds` and `sphere` limit the move.
-
     The networks are borrowed: they are not among this module's parameters, and neither `.train()` nor `.to()` reaches
     them.
+
+    Args:
+        classifier: A module or a function from z [B, d] to [B] or [B, A], for A aspects or classes.
+        threshold: The probability that the target must reach.
+        weights: "auto" finds the smallest move, at any scale. Numbers are the papers' step sizes, tried in turn.
+        max_steps: For each weight, or in all under "auto".
+        decay: Each step of a weight is this many times the one before.
+        style_weight: The classifier's share of the loss. The rest goes to the cosine distance from the source.
+        discriminator: From z to the logit that it is real.
+        adversarial_weight: The weight of the discriminator's loss.
+        tolerance: A row is done when every output is this near its target; by default 1 - `threshold`.
+        extra_loss: From x and the source, both in z's shape, to one more loss for each row [B].
+        output: What the classifier returns: "logits", "softmax" (a softmax's logits), "probability" or "value".
+        radius: The longest move allowed.
+        norm: 2 or "inf", in which moves are measured.
+        frozen: A boolean mask, which broadcasts to z, of the coordinates that stay.
+        bounds: The least and the greatest value, as numbers or tensors that broadcast to z; either may be None.
+        sphere: Keep each row's length.
+
+    Example:
+        >>> classifier = torch.nn.Linear(16, 1)
+        >>> moved = ef.FGIM(classifier, threshold=0.9, weights="auto")(torch.randn(4, 16), target=1)
+        >>> bool((classifier(moved).sigmoid() > 0.9).all())
+        True
     """
 
     def __init__(
@@ -116,7 +134,7 @@ class FGIM(nn.Module):
         return ", ".join(f"{name}={value!r}" for name, value in shown.items() if value is not None)
 
     def forward(self, z: Any, target: Any = 1, source: Any = None, context: Mapping[str, Any] | None = None) -> Any:
-        """The moved vectors, in z's shape. Their gradient passes straight through to `z`."""
+        """The moved vectors, in z's shape. Their gradient passes straight through to `z`. See `search`."""
         return self._find(z, target, source, context).out
 
     def search(
@@ -124,8 +142,17 @@ class FGIM(nn.Module):
     ) -> FGIMResult:
         """The moved vectors, with each row's success, steps, weight index, confidence and distance.
 
-        z is [B, d], or [B, T, d] for a sequence. The classifier gets each tensor of `context` as a keyword argument,
-        cut to the rows that it is reading.
+        Args:
+            z: A tensor or a NumPy array [B, d], or [B, T, d] for a sequence.
+            target: A number, [B], [1, A] or [B, A], where NaN leaves an aspect free. Under a softmax: a class,
+                [B] classes, one-hot rows or "other".
+            source: In z's shape, what the cosine term stays near; by default `z`.
+            context: Tensors [B, ...] that the classifier gets as keyword arguments, cut to the rows that it reads.
+
+        Example:
+            >>> fgim = ef.FGIM(torch.nn.Linear(16, 3), weights="auto", output="softmax")
+            >>> fgim.search(torch.randn(2, 16), target=2).success
+            tensor([True, True])
         """
         found = self._find(z, target, source, context)
         result = FGIMResult(found.out, found.success, found.steps, found.weight_index, found.confidence)

@@ -27,9 +27,17 @@ class Head(nn.Sequential):
 
 
 def head(model: Any) -> Head:
-    """The head of a fitted scikit-learn estimator, whose weights it copies, or of a transformers sequence classifier.
+    """The head of a `model` from another library, as a module over z that FGIM takes. Its `labels` name the classes.
 
-    For transformers, z is the last hidden state of the token that the model classifies by, and the weights are shared.
+    For a fitted scikit-learn estimator, z is its input, and the weights are copied. For a transformers sequence
+    classifier, z is the last hidden state of the token that it classifies by, and the weights are shared.
+
+    Example:
+        >>> from sklearn.linear_model import LogisticRegression
+        >>> estimator = LogisticRegression().fit([[0, 1], [1, 0]], ["no", "yes"])
+        >>> moved = ef.FGIM(ef.head(estimator), weights="auto")(torch.tensor([[0.0, 1.0]]), target=1)
+        >>> estimator.predict(moved).tolist()
+        ['yes']
     """
     if isinstance(model, Head):
         return model

@@ -6,7 +6,7 @@ from emb2emb_fast.ops.cosine_loss import cosine_loss
 
 
 class CosineLoss(nn.Module):
-    """`cosine_loss` as a module."""
+    """`cosine_loss` as a module, with the same `reduction`."""
 
     def __init__(self, reduction: str = "mean") -> None:
         super().__init__()

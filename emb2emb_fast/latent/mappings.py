@@ -23,7 +23,12 @@ def add_offset(y: Tensor, inner: Any, outer: Any) -> Tensor:
 
 
 class OffsetNet(nn.Module):
-    """Mai et al.'s mapping. Each layer adds an offset to its input: y + V SELU(W y)."""
+    """Mai et al.'s mapping. Each of `n_layers` adds an offset to its input [..., `embedding_size`]: y + V SELU(W y).
+
+    Example:
+        >>> ef.OffsetNet(16)(torch.randn(4, 16)).shape
+        torch.Size([4, 16])
+    """
 
     def __init__(self, embedding_size: int, n_layers: int = 1) -> None:
         super().__init__()
@@ -43,7 +48,10 @@ class OffsetNet(nn.Module):
 
 
 class ResNet(nn.Module):
-    """OffsetNet's layers, then SELU and one more Linear. Unlike OffsetNet, it cannot simply pass its input on."""
+    """OffsetNet's `n_layers`, then SELU and one more Linear, over vectors [..., `embedding_size`].
+
+    Unlike OffsetNet, it cannot simply pass its input on.
+    """
 
     def __init__(self, embedding_size: int, n_layers: int = 1) -> None:
         super().__init__()
@@ -55,7 +63,10 @@ class ResNet(nn.Module):
 
 
 class MLP(nn.Module):
-    """`n_layers` hidden layers with SELU, and a Linear back to the latent size."""
+    """`n_layers` hidden layers with SELU and a Linear back, over vectors [..., `embedding_size`].
+
+    `hidden_size` is by default that size too.
+    """
 
     def __init__(self, embedding_size: int, n_layers: int = 1, hidden_size: int | None = None) -> None:
         super().__init__()

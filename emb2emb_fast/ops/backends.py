@@ -97,8 +97,15 @@ def kernels() -> Any:
 def use_backend(name: str, instruction_set: str | None = None) -> Iterator[None]:
     """Force a back end in this thread. An operation that it cannot serve raises `BackendError`.
 
-    Two names never raise. "gpu" lets each operation on a GPU take a kernel without the self-check, and "torch" gives
-    each the PyTorch that a GPU runs where its kernels are off.
+    Args:
+        name: "cpu", "cuda", "triton" or "reference"; or one of two that never raise. "gpu" lets each operation on a GPU
+            take a kernel without the self-check, and "torch" gives each the PyTorch that a GPU runs without kernels.
+        instruction_set: For "cpu", one of `instruction_sets()`.
+
+    Example:
+        >>> with ef.use_backend("reference"):
+        ...     ef.FGIM(torch.nn.Linear(16, 1)).backend_for(torch.randn(4, 16))
+        'reference'
     """
     if name not in _BACKENDS:
         raise InputError(f"unknown back end {name!r}; choose from {', '.join(_BACKENDS)}")

@@ -45,7 +45,12 @@ _on_gpu = register_triton("cosine_loss", "ab", _reference, _allocate)
 
 
 def cosine_loss(a: Tensor, b: Tensor, reduction: str = "mean") -> Tensor:
-    """1 - cos(a, b) over the last dimension, reduced by "mean", "sum" or "none"."""
+    """1 - cos over the last dimension of `a` and `b` [..., d], with the `reduction` "mean", "sum" or "none".
+
+    Example:
+        >>> ef.cosine_loss(torch.eye(2), torch.tensor([[1.0, 0.0], [1.0, 0.0]]), reduction="none")
+        tensor([0., 1.])
+    """
     check_floating("a", a)
     check_floating("b", b)
     if a.shape != b.shape or a.dim() == 0:

@@ -12,7 +12,14 @@ from emb2emb_fast.text.files import PathLike
 
 
 def info(folder: PathLike | None = None, *, revision: str | None = None) -> dict[str, Any]:
-    """Describe this installation and a model folder, by default the bundled one."""
+    """Describe this installation and a model, as `emb2emb info --json` does.
+
+    `folder` and `revision` are as for `Rewriter.load`. "backends" holds "cpu" if the C++ kernels were built.
+
+    Example:
+        >>> ef.info()["styles"]
+        ['negative', 'positive']
+    """
     model, sets = load_model(folder := find_folder(folder, revision)), backends.instruction_sets()
     return {
         "version": __version__,

@@ -10,20 +10,45 @@ from emb2emb_fast.text.passages import Passage
 
 
 class Options(NamedTuple):
-    """What the user asks of an editor."""
+    """What the user asks of an editor.
 
-    strength: float = 1.0  # above 0
+    Attributes:
+        strength: Above 0. A greater one gives up more of the source for more style.
+        beam: The width that the user asks of a beam search.
+        wanted: How many distinct candidates may be read.
+        banned: Single words, in lower case, that no edit may write.
+    """
+
+    strength: float = 1.0
     beam: int = 1
-    wanted: int = 1  # how many distinct candidates may be read
-    banned: tuple[str, ...] = ()  # single words, in lower case
+    wanted: int = 1
+    banned: tuple[str, ...] = ()
 
 
 class Candidate(NamedTuple):
-    edits: tuple[Edit, ...]  # in the passage's text, and in order
-    score: float = 0.0  # on the editor's own scale
+    """One way to rewrite a passage.
+
+    Attributes:
+        edits: Each `Edit` in the passage's text, in order.
+        score: On the editor's own scale.
+    """
+
+    edits: tuple[Edit, ...]
+    score: float = 0.0
 
 
 class Editor(Protocol):
+    """Proposes rewrites. Pass any object with this method as a Rewriter's `method`.
+
+    Example:
+        >>> class Praise:
+        ...     def propose(self, passages, targets, options):
+        ...         last_words = [passage.words[-2] for passage in passages]
+        ...         return [[ef.Candidate((ef.Edit(word.start, word.end, "great"),))] for word in last_words]
+        >>> ef.Rewriter.load().rewrite(["The soup was terrible."], "positive", method=Praise())
+        ['The soup was great.']
+    """
+
     def propose(
         self, passages: Sequence[Passage], targets: Sequence[Target], options: Options
     ) -> Sequence[Iterable[Candidate]]:
@@ -35,7 +60,7 @@ class Editor(Protocol):
 
 
 class Stance(Enum):
-    """How a passage stands toward a target."""
+    """How a passage stands toward a target: it `MEETS` it, is `NEUTRAL`, or `OPPOSES` it."""
 
     MEETS = "meets"
     NEUTRAL = "neutral"
@@ -44,13 +69,21 @@ class Stance(Enum):
 
 class _Reading(NamedTuple):
     stance: Stance
-    confidence: float  # that the passage meets the target
-    doubt: str | None = None  # why a text that needs no edit cannot rest its success on this passage
-    fault: str | None = None  # why no text is a success while this passage stays as it is
+    confidence: float
+    doubt: str | None = None
+    fault: str | None = None
 
 
 class Reading(_Reading):
-    """`quality` is as a Verdict's, for the passage left as it is."""
+    """What a checker makes of a passage before any edit.
+
+    Attributes:
+        stance: Toward the target.
+        confidence: That the passage meets the target.
+        doubt: Why a text that needs no edit cannot rest its success on this passage.
+        fault: Why no text is a success while this passage stays as it is.
+        quality: As a Verdict's, for the passage left as it is.
+    """
 
     quality: float | None = None
 
@@ -69,12 +102,19 @@ class Reading(_Reading):
 
 class _Verdict(NamedTuple):
     confidence: float
-    reason: str | None = None  # why the rewrite is refused
-    is_harmful: bool = False  # it is worse than no rewrite, and is never returned
+    reason: str | None = None
+    is_harmful: bool = False
 
 
 class Verdict(_Verdict):
-    """`quality` is the probability that a reader accepts it. It is no item of the tuple, which users unpack."""
+    """What a checker makes of a rewrite.
+
+    Attributes:
+        confidence: That it has the target style.
+        reason: Why it is refused; None accepts it.
+        is_harmful: It is worse than no rewrite, and is never returned.
+        quality: The probability that a reader accepts it. It is no item of the tuple, which users unpack.
+    """
 
     quality: float | None = None
 

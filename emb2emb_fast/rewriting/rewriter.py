@@ -78,9 +78,17 @@ class Rewriter:
         *,
         revision: str | None = None,
     ) -> "Rewriter":
-        """Load a model folder or a Hugging Face Hub name, or by default the bundled Yelp sentiment model.
+        """Load a model. One whose training ended in a failed verdict loads with a warning.
 
-        A model that was trained on your own `autoencoder` needs it again, and refuses any other.
+        Args:
+            folder: A model folder, or "owner/name" on the Hugging Face Hub. By default the bundled Yelp model.
+            device: A torch device; by default the CPU.
+            autoencoder: Your own, if the model was trained on it. Any other is refused.
+            revision: Of a model on the Hub: a commit, a tag or a branch.
+
+        Example:
+            >>> ef.Rewriter.load().styles
+            ['negative', 'positive']
         """
         path = find_folder(folder, revision)
         model = load_model(path).to(usable_device(device))
@@ -91,6 +99,7 @@ class Rewriter:
             return cls(model)
 
     def save(self, folder: PathLike, overwrite: bool = False) -> None:
+        """Write the model and its card into `folder`. A model that is there is replaced only with `overwrite`."""
         check_vacant(Path(folder), overwrite, "overwrite=True")
         save_model(self._model, folder)
 
@@ -101,6 +110,7 @@ class Rewriter:
 
     @property
     def methods(self) -> list[str]:
+        """The names that `method` takes. The default is "auto"."""
         return list(self._model.config.methods)
 
     @property
@@ -110,6 +120,7 @@ class Rewriter:
 
     @property
     def autoencoder(self) -> AutoencoderModule:
+        """`encode(texts)` gives vectors [B, d], and `decode(z, beam=1)` gives B texts."""
         return self._model.autoencoder
 
     @property
@@ -127,7 +138,7 @@ class Rewriter:
         return self._model.discriminator
 
     def mapping(self, to: str | None = None) -> nn.Module:
-        """The network that moves z into a style, or from a pair's source to its target."""
+        """The network that moves z [B, d] into the style `to`, or from a pair's source to its target."""
         model = self._model
         if isinstance(model, StyleModel):
             return model.mappings[parse_targets(model.aspects, to)[0].style]
@@ -136,7 +147,7 @@ class Rewriter:
         return model.mapping
 
     def mean_offset(self, to: str | None = None) -> Tensor:
-        """The mean vector of a style less that of its aspect's others, or of the targets less the sources'."""
+        """The mean z [d] of the style `to` less that of its aspect's others, or of the targets less the sources'."""
         model = self._model
         if isinstance(model, StyleModel):
             return model.mean_offsets[parse_targets(model.aspects, to)[0].style].clone()
@@ -185,8 +196,9 @@ class Rewriter:
 
         With `missing="keep"`, a None or NaN among the texts comes back as it is.
 
-        >>> Rewriter.load().rewrite(["The soup was terrible."], to="positive")
-        ['The soup was delicious.']
+        Example:
+            >>> ef.Rewriter.load().rewrite(["The soup was terrible."], to="positive")
+            ['The soup was delicious.']
         """
         values = list(column_values(texts))
         results = self.stream(values, to, method, strength, beam, n=n, **keywords)
@@ -207,7 +219,13 @@ class Rewriter:
         n: int | None = None,
         **keywords: Unpack[_Keywords],
     ) -> list[Rewrite]:
-        """Each text's `Rewrite`: its edits, its success or the reason, and its alternatives. See `stream`."""
+        """Each text's `Rewrite`: its edits, its success or the reason, and its alternatives. See `stream`.
+
+        Example:
+            >>> (result,) = ef.Rewriter.load().search(["The soup was terrible."], to="positive", n=3)
+            >>> result.success, result.edits, len(result.alternatives)
+            (True, (Edit(start=13, stop=21, replacement='...'),), 2)
+        """
         return list(self.stream(texts, to, method, strength, beam, n=n, **keywords))
 
     rewrite_detailed = search
@@ -285,7 +303,7 @@ class Rewriter:
         strengths: Sequence[float] = (0, 0.25, 0.5, 0.75, 1, 1.5, 2, 3),
         **keywords: Unpack[_Keywords],
     ) -> list[tuple[float, Rewrite]]:
-        """One text's path from weak to strong: each strength with its rewrite."""
+        """One text's path from weak to strong: each of `strengths` with its rewrite. See `stream`."""
         return [(strength, self.search([text], to, method, strength, **keywords)[0]) for strength in strengths]
 
     def _editor(self, method: str | Editor) -> tuple[Editor, int]:

@@ -52,16 +52,31 @@ def rewrite_file(
     distributed: bool = False,
     **settings: Any,
 ) -> Tally:
-    """Rewrite a file, a list of texts or standard input into a file or standard output.
+    """Rewrite a file, a list of texts or standard input. Each record gives one, in which only the text has changed.
 
-    Each record gives one record, in which only the text has changed. With `into`, the text stays, and three
-    columns are added: that one, and the same name with "_success" and "_confidence". With `n`, each alternative
-    adds three more, from NAME_2 on. `to_each` names the column that holds each row's target.
-    `settings` are those of `Rewriter.rewrite`.
+    Args:
+        rewriter: The model.
+        input: A file's path, a list of texts, or None for standard input.
+        output: A path, or None for standard output. It appears only once it is whole, so it may be the input.
+        column: The text's column or key; by default "text", or the only one.
+        encoding: Of the input. Output is always UTF-8.
+        format: Of the input: "text", "csv", "tsv", "jsonl", "json", "parquet" or "xlsx". By default its suffix says.
+        sheet: Of a workbook; by default the one that has the text column.
+        to_each: The column that holds each row's target.
+        into: Keep the text, and add three columns: this one, and the same name with "_success" and "_confidence".
+            With `n`, each alternative adds three more, from NAME_2 on.
+        output_format: By default the one that the output's name says, or else the input's.
+        as_json: Write each text's `Rewrite` as a line of JSON, in place of the records.
+        progress: Show a bar on standard error.
+        distributed: The processes of a torchrun job share the work, and the first one writes and counts.
+        settings: Those of `Rewriter.stream`, such as `to`.
 
-    The output has `output_format`, or the format that its name says, or else the input's. It appears only once it
-    is whole, so it may be the input. If `distributed`, the processes of a torchrun job share the work, and the
-    first one writes and counts.
+    Returns:
+        The number of `texts` that were not blank, and of `failures` among them.
+
+    Example:
+        >>> ef.rewrite_file(ef.Rewriter.load(), ["The soup was terrible."], "new.csv", to="positive", into="new")
+        Tally(texts=1, failures=0)
     """
     for name in "keep", "ban":
         if isinstance(settings.get(name), Iterator):  # every batch reads them again

@@ -23,16 +23,24 @@ _PEAK_LOGIT, _PEAK_SLOPE = 7, 5
 
 
 class Target(NamedTuple):
+    """What an editor or a checker is to aim for.
+
+    Attributes:
+        aspect: The number of the aspect, which is 0 in a model of named styles.
+        style: Its place in `Rewriter.styles`.
+        level: The probability wanted of that style. Below 1 the target is graded.
+    """
+
     aspect: int
-    style: int  # its place in `Rewriter.styles`
-    level: float = 1.0  # the probability wanted of that style
+    style: int
+    level: float = 1.0
 
     @property
     def is_graded(self) -> bool:
         return self.level < 1
 
     def logit(self, odds: Tensor) -> Tensor:
-        """How well log-odds [..., styles] meet it: the higher, the better."""
+        """How well the log-odds `odds` [..., styles] meet it: the higher, the better."""
         own = odds[..., self.style]
         if not self.is_graded:
             return own

@@ -28,17 +28,29 @@ Phrase = tuple[str, ...]  # its words' forms
 
 @dataclass(frozen=True)
 class Passage:
-    """A sentence, or a part of a long one. A mark, such as a tag, is a word with an empty form."""
+    """A sentence, or a part of a long one. A mark, such as a tag, is a word with an empty form.
+
+    Attributes:
+        text: As the user wrote it.
+        words: Each has a lower-cased `form`, and a `start` and an `end` in `text`.
+        protected: For each word, whether it must survive letter for letter.
+        sealed: For the gap before each word, and after the last, whether nothing may go there.
+        start: Its offset in the whole text.
+        sentence: The number of its sentence there.
+        opens_sentence: Whether it is that sentence's first part.
+        closes_sentence: Whether it is the last.
+        obstacle: Why it cannot be edited at all.
+    """
 
     text: str
-    words: list[Word]  # their spans are in `text`
-    protected: list[bool]  # for each word: it must survive, letter for letter
-    sealed: list[bool]  # for the gap before each word, and after the last: nothing may go there
-    start: int = 0  # in the whole text
+    words: list[Word]
+    protected: list[bool]
+    sealed: list[bool]
+    start: int = 0
     sentence: int = 0
     opens_sentence: bool = True
     closes_sentence: bool = True
-    obstacle: str | None = None  # why it cannot be edited at all
+    obstacle: str | None = None
 
     @classmethod
     def unprotected(cls, text: str) -> "Passage":

@@ -16,7 +16,15 @@ def read_texts(
     format: str | None = None,
     sheet: str | None = None,
 ) -> list[str]:
-    """A file's texts, blank ones included: one a line, or those in `column` of a table or of JSON objects."""
+    """A file's texts, blank ones included: one a line, or one column of a table or of JSON objects.
+
+    Args:
+        path: It may be gzipped.
+        column: The text's column or key; by default "text", or the only one.
+        encoding: Of a text file.
+        format: "text", "csv", "tsv", "jsonl", "json", "parquet" or "xlsx". By default the suffix says.
+        sheet: Of a workbook; by default the one that has the text column.
+    """
     return list(stream_texts(path, column, encoding, format, sheet))
 
 
@@ -39,7 +47,7 @@ def read_table(
     format: str | None = None,
     sheet: str | None = None,
 ) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Stream each record's text, with its cells in the columns `labels`."""
+    """As `stream_texts`, where each text comes with a dict of its cells in the columns `labels`."""
     return read_records(Request(path, column, encoding, format, sheet), [labels] if isinstance(labels, str) else labels)
 
 

@@ -32,7 +32,9 @@ class MappingRefitter:
         rewriter: A model of named styles, or an Emb2Emb model of pairs.
         texts: The training texts; for pairs, each source followed by its target.
         styles: For a model of styles, that of each text.
+        preset: The recipe, as for `train`.
         scratch: A folder for the vectors' temporary file.
+        progress: Show it on standard error.
     """
 
     def __init__(
@@ -64,7 +66,10 @@ class MappingRefitter:
     def fit(
         self, mapping: str = "offsetnet", *, epochs: float, style_weight: float = 0.5, adversarial_weight: float = 0.008
     ) -> None:
-        """Each call starts from the same seed. The methods' multipliers stay as they were."""
+        """Train for `epochs`, always from the same seed. The methods' multipliers stay as they were.
+
+        `mapping`, `style_weight` and `adversarial_weight` are as for `train`.
+        """
         check_mapping(mapping, 1)
         model, size = self._model, self._model.autoencoder.latent_size
         recipe = replace(self._recipe, style_weight=style_weight, adversarial_weight=adversarial_weight)

@@ -59,10 +59,15 @@ class _Columns(NamedTuple):
 
 
 class FGIMResult(_Columns):
-    """For each row: where it ended, whether that meets the target, the steps and weight it took, and 1 - gap.
+    """What `FGIM.search` found. It unpacks into the first five of these.
 
-    It unpacks into those five. `distance` is the length of each row's move, in FGIM's `norm`. A result that was
-    rebuilt from the five has none.
+    Attributes:
+        z: Where each row ended, in the input's shape.
+        success: [B], whether that meets the target.
+        steps: [B], the steps that it took.
+        weight_index: [B], the number of the weight that took them.
+        confidence: [B], 1 less the largest distance between an output and its target.
+        distance: [B], the length of the move in FGIM's `norm`. A result that was rebuilt from the five has none.
     """
 
     distance: Tensor | None = None
