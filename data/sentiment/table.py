@@ -1,0 +1,28 @@
+"""Prints the table that `emb2emb train --pairs source target --pair-styles style` reads.
+
+usage: python table.py [MORE.tsv ...] > sentiment.tsv
+
+It holds each pair here in both directions, and each neutral sentence as needing no edit for either style. Further
+tables, with the columns source, target and style, are added as they are.
+"""
+
+import csv
+import sys
+from pathlib import Path
+
+import emb2emb_fast as ef
+
+FOLDER = Path(__file__).parent
+STYLES = "negative", "positive"
+
+writer = csv.writer(sys.stdout, delimiter="\t", lineterminator="\n")
+writer.writerow(["source", "target", "style"])
+for path in sorted(FOLDER.glob("*.tsv")):
+    for negative, cells in ef.read_table(path, ["positive"], "negative"):
+        writer.writerow([negative, cells["positive"], "positive"])
+        writer.writerow([cells["positive"], negative, "negative"])
+for text in ef.read_texts(FOLDER.parent / "neutral.txt"):
+    writer.writerows([text, text, style] for style in STYLES)
+for name in sys.argv[1:]:
+    for source, cells in ef.read_table(name, ["target", "style"], "source"):
+        writer.writerow([source, cells["target"], cells["style"]])

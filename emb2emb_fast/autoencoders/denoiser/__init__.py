@@ -1,0 +1,1 @@
+"""A frozen pretrained encoder-decoder, whose latent is one vector for each token."""

@@ -1,0 +1,81 @@
+"""Words as a person would type them, which is what a pretrained model has read; and its answer as a draft."""
+
+from collections.abc import Sequence
+from difflib import SequenceMatcher
+from typing import NamedTuple
+
+from emb2emb_fast.text.drafts import Draft
+from emb2emb_fast.text.frequencies import Frequencies
+from emb2emb_fast.text.passages import ITEM
+from emb2emb_fast.text.rules import TextRules
+from emb2emb_fast.text.words import Word, leans_left, split_words
+
+_LONGEST_WORD = 40
+_STAND_IN = "X"  # for a link, a placeholder or an endless word, which is copied and says nothing
+_RESPELLED = {"``": '"', "''": '"', "_num_": "2"}  # as tokenized corpora write them
+_LEANS_RIGHT = ("(", "$", "£", "``")
+
+
+class Typed(NamedTuple):
+    text: str
+    places: list[int]  # for each of its words, the number among those that it was made of; marks are left out
+    spans: list[tuple[int, int]]  # of each, in `text`
+
+    @property
+    def spellings(self) -> list[str]:
+        return [self.text[start:stop] for start, stop in self.spans]
+
+
+def typed(text: str, words: Sequence[Word], rules: TextRules, known: Frequencies) -> Typed:
+    """Tokenized, lower-cased and shouted text all come out alike."""
+    pieces: list[str] = []
+    places: list[int] = []
+    spans: list[tuple[int, int]] = []
+    length, has_opened = 0, False
+    for at, word in enumerate(words):
+        if not word.form:
+            continue
+        spelling = _spelling(text[word.start : word.end], word.form, rules, known)
+        if not has_opened and spelling[0].isalnum():
+            spelling, has_opened = spelling[0].upper() + spelling[1:] if spelling.islower() else spelling, True
+        gap = " " if places and _is_spaced(text, words, places[-1], at) else ""
+        pieces += gap, spelling
+        places.append(at)
+        spans.append((length + len(gap), length + len(gap) + len(spelling)))
+        length = spans[-1][1]
+    return Typed("".join(pieces), places, spans)
+
+
+def drafted(shown: Typed, answer: str, rules: TextRules) -> Draft:
+    """The answer to a typed text, as a draft of the words that this was made of."""
+    draft: list[int | str] = []
+    for word in split_words(answer):
+        spelling = answer[word.start : word.end]
+        has_own_capital = bool(draft) and word.form not in rules.capitalized and spelling != spelling.lower()
+        draft += rules.compounds.get(word.form, [spelling if has_own_capital else word.form])
+    old, new = [spelling.lower() for spelling in shown.spellings], [str(word).lower() for word in draft]
+    for start, at, size in SequenceMatcher(None, old, new, autojunk=False).get_matching_blocks():
+        draft[at : at + size] = shown.places[start : start + size]
+    return draft
+
+
+def _spelling(spelling: str, form: str, rules: TextRules, known: Frequencies) -> str:
+    if form == ITEM or len(form) > _LONGEST_WORD:
+        return _STAND_IN
+    if form in _RESPELLED:
+        return _RESPELLED[form]
+    if spelling.isupper() and form in known and len(form) > 1:
+        spelling = form
+    return form.capitalize() if form in rules.capitalized and spelling.islower() else spelling.replace("’", "'")
+
+
+def _is_spaced(text: str, words: Sequence[Word], left: int, right: int) -> bool:
+    before, form = words[left].form, words[right].form
+    if words[left].end == words[right].start:
+        return False
+    if before[-1] == form[0] == ".":  # they would become one word
+        return True
+    if leans_left(form) or form in ("%", "''") or before in _LEANS_RIGHT:
+        return False
+    between = text[words[left].end : words[right].start]
+    return any(map(str.isspace, between)) or (before[-1].isalnum() and form[0].isalnum())
