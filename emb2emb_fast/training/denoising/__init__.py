@@ -1,0 +1,1 @@
+"""Training a task on a pretrained denoiser."""

@@ -1,0 +1,131 @@
+"""A whole run on a pretrained denoiser: the editor, the checker and the verdict."""
+
+import hashlib
+import os
+import random
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+
+from emb2emb_fast.autoencoders.denoiser.source import pinned
+from emb2emb_fast.errors import InputError
+from emb2emb_fast.models.denoising import DenoisingModel
+from emb2emb_fast.models.folder import find_folder, holds_model
+from emb2emb_fast.models.storage import load_model, stored_kind
+from emb2emb_fast.rewriting.rewriter import Rewriter
+from emb2emb_fast.text.rules import MAX_PASSAGE_WORDS
+from emb2emb_fast.text.words import word_forms
+from emb2emb_fast.training.denoising.assembly import add_words, extend_shortlist, new_model
+from emb2emb_fast.training.denoising.checker import train_checker
+from emb2emb_fast.training.denoising.editor import train_editor
+from emb2emb_fast.training.denoising.lessons import Lessons
+from emb2emb_fast.training.loop import Run
+from emb2emb_fast.training.pairs import Judgment, Pair
+from emb2emb_fast.training.verdict import MOST_TEXTS, HeldOut, assess
+
+PRETRAINED = "pretrained"
+
+Start = tuple[str, str | None] | DenoisingModel  # a base's name and revision, or a model that is trained further
+
+_SHARES = {"editor": 0.68, "checker": 0.26, "verdict": 0.06}
+_REMEMBERED_BYTES = 3 << 30
+_SEEN = 18_000  # a small corpus is read often enough to come to about so many pairs
+_LEAST_EPOCHS, _MOST_EPOCHS = 3, 15
+_JUDGE_TEXTS = 4000
+
+
+class Task(NamedTuple):
+    pairs: list[Pair]
+    styles: list[str]
+    judgments: list[Judgment]
+    language: str | None = None
+    epochs: float | None = None
+    only_checker: bool = False
+
+
+def find_start(autoencoder: object) -> Start | None:
+    """For "pretrained", "pretrained:BASE" or a model that was trained so. None for any other autoencoder."""
+    if not isinstance(autoencoder, str | os.PathLike):
+        return None
+    kind, _, base = str(autoencoder).partition(":")
+    if isinstance(autoencoder, str) and kind == PRETRAINED and not holds_model(Path(autoencoder)):
+        return pinned(base)
+    if kind == "hf" or stored_kind(folder := find_folder(autoencoder)) != "denoising":
+        return None
+    model = load_model(folder)
+    return model if isinstance(model, DenoisingModel) else None
+
+
+def identity(start: Start, task: Task, seed: int) -> str:
+    """What a checkpoint must have been made with."""
+    digest = hashlib.sha256(repr((task._replace(epochs=None), seed)).encode())
+    if isinstance(start, DenoisingModel):
+        for weight in start.parameters():
+            digest.update(weight.numpy(force=True).tobytes())
+    else:
+        digest.update(repr(start).encode())
+    return digest.hexdigest()
+
+
+def train_task(run: Run, start: Start, task: Task, device: torch.device) -> DenoisingModel:
+    run.plan({name: share for name, share in _SHARES.items() if name != "editor" or not task.only_checker})
+    pairs, held_pairs = _split(_short_enough(task.pairs), run.seed)
+    run.reseed("model")
+    model = start if isinstance(start, DenoisingModel) else new_model(start, pairs, task.styles, task.language)
+    model.to(device).requires_grad_(True)
+    lessons, held_out = Lessons(model, pairs, run.seed), Lessons(model, held_pairs, run.seed)
+    if not lessons.edits:
+        raise InputError("no pair's target differs from its source, so there is nothing to learn")
+    epochs = task.epochs or min(max(_SEEN / len(lessons.edits), _LEAST_EPOCHS), _MOST_EPOCHS)
+    usual_bytes, model.autoencoder.remembered_bytes = model.autoencoder.remembered_bytes, _REMEMBERED_BYTES
+
+    record: dict[str, object] = {"pairs": len(pairs), "readings": len(task.judgments), "seed": run.seed}
+    if model is start:
+        add_words(model, pairs)
+    else:
+        sample = model.autoencoder.latents([lesson.source for lesson in lessons.edits[:64]])
+        model.mapping.spread.copy_(torch.cat(sample).float().std())
+    if not task.only_checker:
+        extend_shortlist(model, lessons.edits)
+        record["epochs"] = round(train_editor(run, model, lessons, epochs), 2)
+    record |= train_checker(run, model, lessons, held_out, task.judgments, epochs)
+    model.autoencoder.remembered_bytes = usual_bytes
+    model.half().float().eval().requires_grad_(False)  # a folder stores weights that lose nothing so in half the room
+
+    record |= _verdict(run, model, pairs, held_pairs)
+    model.config.training = record | {"minutes": round(run.clock() / 60, 1)}
+    return model
+
+
+def _short_enough(pairs: Sequence[Pair]) -> list[Pair]:
+    kept = [pair for pair in pairs if max(len(word_forms(text)) for text in pair[:2]) <= MAX_PASSAGE_WORDS]
+    if too_long := len(pairs) - len(kept):
+        message = f"{too_long:,} pair(s) have a side of more than {MAX_PASSAGE_WORDS} words, and are left out"
+        warnings.warn(message, stacklevel=2)
+    return kept
+
+
+def _split(pairs: Sequence[Pair], seed: int) -> tuple[list[Pair], list[Pair]]:
+    """Those to train on, and some to hold out. No text of these is trained on, in whichever pair it stands."""
+    edits = [pair for pair in pairs if pair.source != pair.target]
+    held = random.Random(seed).sample(edits, min(len(edits) // 12, MOST_TEXTS))
+    hidden = {pair.source for pair in held}
+    return [pair for pair in pairs if pair.source not in hidden and pair.target not in hidden], held
+
+
+def _verdict(run: Run, model: DenoisingModel, pairs: Sequence[Pair], held: Sequence[Pair]) -> dict[str, object]:
+    end = run.allowance("verdict") + run.clock()
+    if not run.ranks.leads:
+        return {}
+    held_out = HeldOut([pair.source for pair in held], [pair.target for pair in held])
+    if names := model.styles:
+        edits = [pair for pair in pairs if pair.source != pair.target]
+        sample = random.Random(run.seed).sample(edits, min(len(edits), _JUDGE_TEXTS * len(names)))
+        examples = {name: [pair.target for pair in sample if pair.style == at] for at, name in enumerate(names)}
+        held_out = HeldOut(held_out.sources, held_out.targets, [names[pair.style] for pair in held], [examples])
+    assessment = assess(Rewriter(model), held_out, len(pairs), end - run.clock(), pretrained=True)
+    assessment.announce(run.progress)
+    return assessment.record
