@@ -4,6 +4,7 @@ from typing import Any
 
 from emb2emb_fast.autoencoders.authors import AuthorsAutoencoder, AuthorsConfig
 from emb2emb_fast.autoencoders.base import AutoencoderConfig, AutoencoderModule
+from emb2emb_fast.autoencoders.denoiser.module import Denoiser, DenoiserConfig
 from emb2emb_fast.autoencoders.external import ExternalAutoencoder, ExternalConfig
 from emb2emb_fast.autoencoders.huggingface import HuggingFaceAutoencoder, HuggingFaceConfig
 from emb2emb_fast.autoencoders.lstm import LSTMAutoencoder, LSTMConfig
@@ -17,6 +18,7 @@ _CLASSES: dict[type[AutoencoderConfig], Any] = {
     RecurrentConfig: RecurrentAutoencoder,
     TransformerConfig: TransformerAutoencoder,
     HuggingFaceConfig: HuggingFaceAutoencoder,
+    DenoiserConfig: Denoiser,
     AuthorsConfig: AuthorsAutoencoder,
     ExternalConfig: ExternalAutoencoder,
 }

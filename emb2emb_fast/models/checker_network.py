@@ -22,6 +22,9 @@ class Read(NamedTuple):
     token_logits: Tensor  # [N, styles]
     logits: Tensor  # [B, styles]
 
+    def needs(self) -> list[list[float]]:
+        return self.logits.sigmoid().tolist()
+
 
 class _Block(nn.Module):
     def __init__(self, size: int) -> None:

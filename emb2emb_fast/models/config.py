@@ -3,6 +3,7 @@
 These classes are the stored schema. A change to one needs a new format version, and a step in migrations.py.
 """
 
+import re
 from typing import Annotated, Literal, get_args
 
 from msgspec import Meta, Struct
@@ -24,10 +25,14 @@ class Stored(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class PretrainedBase(Stored, frozen=True):
-    """A model on the Hugging Face Hub that a folder builds on, and does not hold."""
+    """A model on the Hugging Face Hub, or in a folder of its own, that a folder builds on, and does not hold."""
 
-    name: Annotated[str, Meta(pattern=r"^\w[\w.-]*/\w[\w.-]*$")]
-    revision: Annotated[str, Meta(pattern=r"^[0-9a-f]{40}$")]
+    name: str
+    revision: Annotated[str, Meta(pattern=r"^[0-9a-f]{40}$")] | None  # None for a folder
+
+    def __post_init__(self) -> None:
+        if self.revision is not None and not re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", self.name):
+            raise ValueError(f"{self.name!r} is no name on the Hugging Face Hub")
 
 
 class MethodConfig(Stored, frozen=True):
@@ -73,6 +78,25 @@ class PairComponents(Struct, forbid_unknown_fields=True):
     mapping: MappingConfig
 
 
+class SequenceMappingConfig(Stored, frozen=True):
+    layers: Annotated[int, Meta(ge=1, le=64)]
+    hidden_size: Size
+
+
+class AdapterConfig(Stored, frozen=True):
+    rank: Size
+
+
+class CheckerNetworkConfig(Stored, frozen=True):
+    size: Annotated[int, Meta(ge=32, multiple_of=32)]
+
+
+class DenoisingComponents(Struct, forbid_unknown_fields=True):
+    mapping: SequenceMappingConfig
+    adapter: AdapterConfig
+    checker: CheckerNetworkConfig
+
+
 class ModelConfig(Struct, kw_only=True, forbid_unknown_fields=True, tag_field="kind", tag="autoencoder"):
     text: TextRules
     base: PretrainedBase | None = None
@@ -99,6 +123,11 @@ class StyleConfig(ModelConfig, kw_only=True, tag="styles"):
 class PairConfig(ModelConfig, kw_only=True, tag="pairs"):
     system: System
     components: PairComponents
+
+
+class DenoisingConfig(ModelConfig, kw_only=True, tag="denoising"):
+    styles: list[str]  # none for plain pairs
+    components: DenoisingComponents
 
 
 def checked_system(name: str) -> System:

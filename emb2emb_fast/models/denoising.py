@@ -10,15 +10,19 @@ from torch.nn import functional as F
 
 from emb2emb_fast.autoencoders.base import AutoencoderModule
 from emb2emb_fast.autoencoders.denoiser.families import Dense
-from emb2emb_fast.autoencoders.denoiser.module import Denoiser, frozen
+from emb2emb_fast.autoencoders.denoiser.module import MAX_TOKENS, Denoiser, Tokens, frozen
 from emb2emb_fast.autoencoders.denoiser.search import Decoder
 from emb2emb_fast.autoencoders.denoiser.transformer import Function
 from emb2emb_fast.errors import InputError
 from emb2emb_fast.models.aspects import Aspect, Aspects
 from emb2emb_fast.models.base import Model
-from emb2emb_fast.models.checker_network import CheckerNetwork
+from emb2emb_fast.models.checker_network import CheckerNetwork, Read
 from emb2emb_fast.models.config import DenoisingConfig
 from emb2emb_fast.models.vocabulary import Vocabulary
+from emb2emb_fast.text.differences import changes_between
+from emb2emb_fast.text.passages import Reader
+from emb2emb_fast.text.typed import Typed, typed
+from emb2emb_fast.text.words import Word
 
 _DROPOUT = 0.1
 
@@ -103,10 +107,41 @@ class DenoisingModel(Model):
             self._shortlist(), lambda layer, name, dense: frozen(layer, name, self._low_rank(layer, name).merged(dense))
         )
 
+    def load_base(self) -> Decoder:
+        """Now, so that a missing base shows before any text is read."""
+        return self.decoder
+
     def trainable_decoder(self) -> Decoder:
         return self.autoencoder.load_decoder(
             self._shortlist(), lambda layer, name, dense: self._low_rank(layer, name).beside(frozen(layer, name, dense))
         )
+
+    def typed(self, text: str, words: Sequence[Word] | None = None) -> Typed:
+        """A text as the denoiser is shown it."""
+        rules, known = self.config.text, self.vocabulary.words
+        return typed(text, Reader(rules, known).words(text) if words is None else words, rules, known)
+
+    def tokens_of(self, texts: Sequence[str]) -> list[Tokens]:
+        distinct = list(dict.fromkeys(texts))
+        tokenized = self.autoencoder.tokenize([self.typed(text).text for text in distinct])
+        tokens = {text: own.tokens for text, own in zip(distinct, tokenized, strict=True)}
+        return [tokens[text] for text in texts]
+
+    def read(self, rows: Sequence[Tokens]) -> Read:
+        return self.checker.read(self.autoencoder.latents(rows))
+
+    def judge(self, pairs: Sequence[tuple[Tokens, Tokens]], styles: Sequence[int]) -> tuple[Read, Tensor]:
+        """Each source and its rewrite as the checker reads them, and the logits [B, verdicts]."""
+        changed: list[bool] = []
+        for pair in pairs:
+            changes = changes_between(*(row[:MAX_TOKENS] for row in pair))
+            for side, row in enumerate(pair):
+                places = {at for change in changes for at in range(change[side].start, change[side].stop)}
+                before = len(self.autoencoder.before)
+                changed += [at - before in places for at in range(self.autoencoder.latent_length(row))]
+        read = self.read([row for pair in pairs for row in pair])
+        aimed = torch.tensor(styles, device=self.device)
+        return read, self.checker(read, torch.tensor(changed, device=self.device), aimed)
 
     def move(self, latents: Sequence[Tensor], styles: Sequence[int]) -> Tensor:
         """Each [tokens, d] toward its style, packed as [N, d]."""

@@ -13,7 +13,9 @@ from emb2emb_fast.models import hub
 from emb2emb_fast.models.migrations import check_version
 from emb2emb_fast.text.files import PathLike, atomic_write, make_folder
 
-BUNDLED = Path(__file__).parent.parent / "pretrained" / "yelp"
+_PRETRAINED = Path(__file__).parent.parent / "pretrained"
+BUNDLED = _PRETRAINED / "yelp"
+SHIPPED = {"bundled": BUNDLED, "sentiment": _PRETRAINED / "sentiment", "detox": _PRETRAINED / "detox"}
 
 CONFIG, WEIGHTS, TOKENIZER = _FILES = "config.json", "model.safetensors", "tokenizer.json"
 _MAX_CONFIG_BYTES = 1 << 20
@@ -47,13 +49,15 @@ def check_vacant(folder: Path, overwrite: bool, option: str = "--overwrite") -> 
 
 
 def find_folder(name: PathLike | None, revision: str | None = None) -> Path:
-    """A folder, the bundled model for None or "bundled", or the download of a Hugging Face Hub name."""
+    """A folder, a shipped model (for None, the bundled one), or the download of a Hugging Face Hub name."""
     if revision is not None:
         if not hub.is_hub_name(name):
             raise InputError(f"only a model on the Hub has a revision, and {name or 'bundled'} names a folder here")
         return hub.download(str(name), _FILES, revision)
-    if name is None or (name == "bundled" and not Path(name).exists()):
+    if name is None:
         return BUNDLED
+    if name in SHIPPED and not any(path.exists() for path in _locate(Path(name)).values()):
+        return SHIPPED[str(name)]
     return hub.download(str(name), _FILES) if hub.is_hub_name(name) else Path(name)
 
 

@@ -67,6 +67,10 @@ def stored_version(folder: Path) -> int:
     return read_folder(folder).config["format_version"]
 
 
+def stored_kind(folder: Path) -> object:
+    return read_folder(folder).config.get("kind")
+
+
 def attach_autoencoder(model: Model, autoencoder: Autoencoder | None) -> None:
     """Give a model the user's own autoencoder that it was trained with, and refuse any other."""
     if not isinstance(model.autoencoder, ExternalAutoencoder):

@@ -134,7 +134,10 @@ class Checker(Protocol):
     """It sees texts alone, and knows nothing of how they were made or ranked."""
 
     def read(self, passages: Sequence[Passage], targets: Sequence[Target]) -> list[list[Reading]]:
-        """How each passage stands toward each target, before any edit."""
+        """How each passage stands toward each target, before any edit.
+
+        With no targets, as for pairs, a passage may have one reading all the same; if that MEETS, it is left alone.
+        """
 
     def check(self, passages: Sequence[Passage], rewrites: Sequence[str], targets: Sequence[Target]) -> list[Verdict]:
         """Judge one rewrite of each passage. A passage may come more than once."""

@@ -14,7 +14,9 @@ from typing_extensions import TypedDict, Unpack
 from emb2emb_fast.autoencoders.base import Autoencoder, AutoencoderModule
 from emb2emb_fast.devices import usable_device
 from emb2emb_fast.errors import InputError
+from emb2emb_fast.models.aspects import Aspects
 from emb2emb_fast.models.base import Model
+from emb2emb_fast.models.denoising import DenoisingModel
 from emb2emb_fast.models.folder import check_vacant, find_folder
 from emb2emb_fast.models.pairs import Emb2EmbModel, PairModel
 from emb2emb_fast.models.storage import attach_autoencoder, blaming_the_config, load_model, save_model
@@ -92,6 +94,8 @@ class Rewriter:
         """
         path = find_folder(folder, revision)
         model = load_model(path).to(usable_device(device))
+        if isinstance(model, DenoisingModel):
+            model.load_base()
         attach_autoencoder(model, autoencoder)
         if model.config.training.get("passed") is False:
             warnings.warn(f"training's verdict on {path}: {model.config.training.get('verdict')}", stacklevel=2)
@@ -142,6 +146,8 @@ class Rewriter:
         model = self._model
         if isinstance(model, StyleModel):
             return model.mappings[parse_targets(model.aspects, to)[0].style]
+        if isinstance(model, DenoisingModel):
+            raise InputError("this model's mapping works only with its decoder's adapter; use rewrite")
         if not isinstance(model, PairModel):
             raise InputError("this model has no mapping")
         return model.mapping
@@ -306,6 +312,10 @@ class Rewriter:
         """One text's path from weak to strong: each of `strengths` with its rewrite. See `stream`."""
         return [(strength, self.search([text], to, method, strength, **keywords)[0]) for strength in strengths]
 
+    @property
+    def _aspects(self) -> Aspects | None:
+        return self._model.aspects if isinstance(self._model, StyleModel | DenoisingModel) else None
+
     def _editor(self, method: str | Editor) -> tuple[Editor, int]:
         """And how many of its candidates the checker may choose among."""
         if not isinstance(method, str) and hasattr(method, "propose"):
@@ -317,26 +327,26 @@ class Rewriter:
         return self._editors[name], config.checked
 
     def _tasks(self, texts: Iterable[str], to: To, to_each: Iterable[To] | None, missing: str) -> Iterable[Task]:
-        model = self._model
         if missing not in ("error", "keep"):
             raise InputError(f'missing must be "error" or "keep", got {missing!r}')
         may_miss = missing == "keep"
         checked = checked_texts(texts, missing_as_blank=may_miss, if_missing='pass missing="keep" to leave it as it is')
         if to is not None and to_each is not None:
             raise InputError("give either one target for all (to) or one for each text (to_each), not both")
-        if not isinstance(model, StyleModel):
+        aspects = self._aspects
+        if aspects is None:
             if to or to_each is not None:
                 raise InputError("a model trained on pairs has no styles to aim for" + (f", got {to!r}" if to else ""))
             return zip(checked, repeat(()))
         if to_each is None:
-            return zip(checked, repeat(parse_targets(model.aspects, to)))
+            return zip(checked, repeat(parse_targets(aspects, to)))
         if isinstance(texts, Sized) and isinstance(to_each, Sized) and not isinstance(to_each, str):
             check_one_each(len(texts), len(to_each))
-        return with_own_targets(checked, column_values(to_each, "to_each"), model.aspects, may_miss)
+        return with_own_targets(checked, column_values(to_each, "to_each"), aspects, may_miss)
 
     def _source_styles(self, from_style: To) -> SourceStyles:
-        if isinstance(self._model, StyleModel):
-            return parse_source_styles(self._model.aspects, from_style)
+        if self._aspects is not None:
+            return parse_source_styles(self._aspects, from_style)
         if from_style is not None:
             raise InputError(f"a model trained on pairs has no styles for its sources to have, got {from_style!r}")
         return SourceStyles()

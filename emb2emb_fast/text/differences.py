@@ -1,8 +1,9 @@
-"""What a rewrite changed, as stretches on one line, each "kept", "removed" or "added"."""
+"""What a rewrite changed: as slices, or as stretches on one line, each "kept", "removed" or "added"."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from difflib import SequenceMatcher
+from typing import NamedTuple
 
 from emb2emb_fast.text.edits import Edit
 
@@ -11,6 +12,18 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _WINDOW = 120  # words that are aligned at a time, since aligning takes quadratic time or worse
 
 Opcode = tuple[str, int, int, int, int]
+
+
+class Change(NamedTuple):
+    """A stretch of the source, and the stretch of the target that took its place."""
+
+    old: slice
+    new: slice
+
+
+def changes_between(source: Sequence[object], target: Sequence[object]) -> list[Change]:
+    opcodes = SequenceMatcher(None, source, target, autojunk=False).get_opcodes()
+    return [Change(slice(a, b), slice(c, d)) for tag, a, b, c, d in opcodes if tag != "equal"]
 
 
 def stretches(source: str, edits: Iterable[Edit]) -> Iterator[tuple[str, str]]:

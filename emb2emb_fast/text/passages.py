@@ -101,6 +101,10 @@ class Reader:
             return [word.form for word in self._words(text, spans) if word.form]
         return [part for form in word_forms(text) for part in self.rules.compounds.get(form, (form,))]
 
+    def words(self, text: str) -> list[Word]:
+        """As `Passage.words` gives them."""
+        return self._words(text, self._markup(text))
+
     def prose(self, text: str) -> str:
         """The text without its marks."""
         return _blanked(text, (span for span in self._markup(text) if span.kind is not Kind.ITEM), "")

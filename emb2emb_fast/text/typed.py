@@ -32,10 +32,11 @@ def typed(text: str, words: Sequence[Word], rules: TextRules, known: Frequencies
     places: list[int] = []
     spans: list[tuple[int, int]] = []
     length, has_opened = 0, False
+    capitalized = frozenset(rules.capitalized if text.islower() or text.isupper() else ())
     for at, word in enumerate(words):
         if not word.form:
             continue
-        spelling = _spelling(text[word.start : word.end], word.form, rules, known)
+        spelling = _spelling(text[word.start : word.end], word.form, capitalized, known)
         if not has_opened and spelling[0].isalnum():
             spelling, has_opened = spelling[0].upper() + spelling[1:] if spelling.islower() else spelling, True
         gap = " " if places and _is_spaced(text, words, places[-1], at) else ""
@@ -59,14 +60,14 @@ def drafted(shown: Typed, answer: str, rules: TextRules) -> Draft:
     return draft
 
 
-def _spelling(spelling: str, form: str, rules: TextRules, known: Frequencies) -> str:
+def _spelling(spelling: str, form: str, capitalized: frozenset[str], known: Frequencies) -> str:
     if form == ITEM or len(form) > _LONGEST_WORD:
         return _STAND_IN
     if form in _RESPELLED:
         return _RESPELLED[form]
     if spelling.isupper() and form in known and len(form) > 1:
         spelling = form
-    return form.capitalize() if form in rules.capitalized and spelling.islower() else spelling.replace("’", "'")
+    return form.capitalize() if form in capitalized else spelling.replace("’", "'")
 
 
 def _is_spaced(text: str, words: Sequence[Word], left: int, right: int) -> bool:

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Sequence
 from itertools import islice, pairwise
 
 import msgspec
@@ -26,6 +27,7 @@ from emb2emb_fast.models.vocabulary import Vocabulary
 from emb2emb_fast.text.rules import MAX_PASSAGE_WORDS, TextRules, guess_language, rules_for
 from emb2emb_fast.text.tokenizer import Tokenizer
 from emb2emb_fast.text.words import split_words
+from emb2emb_fast.training.disk import TextStore
 from emb2emb_fast.training.examples import Examples
 from emb2emb_fast.training.recipes import Recipe
 from emb2emb_fast.training.sources import AutoencoderSource
@@ -78,16 +80,16 @@ def _text_rules(examples: Examples, counts: dict[str, int], base: Model | None) 
         most = min(most, base.config.text.passage_words)
     passage_words = min(max(math.ceil(1.25 * examples.usual_words()), 16), most)
     rules = rules_for(examples.language or guess_language(examples.words), counts, passage_words)
-    capitalized = dict.fromkeys([*rules.capitalized, *_capitalized_words(examples)])
+    capitalized = dict.fromkeys([*rules.capitalized, *capitalized_words(examples.texts)])
     return msgspec.structs.replace(rules, capitalized=tuple(capitalized))
 
 
-def _capitalized_words(examples: Examples) -> list[str]:
+def capitalized_words(texts: Sequence[str] | TextStore) -> list[str]:
     """The commonest words that nearly always have a capital inside a sentence: names, and in German the nouns."""
     capitalized: Counter[str] = Counter()
     every: Counter[str] = Counter()
-    for number in range(0, len(examples.texts), len(examples.texts) // _CASED_SAMPLE + 1):
-        text = examples.texts[number]
+    for number in range(0, len(texts), len(texts) // _CASED_SAMPLE + 1):
+        text = texts[number]
         words = split_words(text)
         for before, word in pairwise(words):
             if before.form == "," or (before.form[-1].isalnum()):

@@ -14,7 +14,18 @@ from emb2emb_fast.models.weights import distinct_weights
 from emb2emb_fast.text.files import atomic_write
 
 # Every stage that saves a checkpoint, as STAGE.safetensors. A run removes these files and no others.
-STAGES = ("critic", "autoencoder", "fill-offsets", "language-model", "classifier", "mappings", "mapping", "seq2seq")
+STAGES = (
+    "critic",
+    "autoencoder",
+    "fill-offsets",
+    "language-model",
+    "classifier",
+    "mappings",
+    "mapping",
+    "seq2seq",
+    "editor",
+    "checker",
+)
 
 
 @dataclass

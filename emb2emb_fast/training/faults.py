@@ -2,10 +2,10 @@
 
 import random
 from collections.abc import Callable, Sequence
-from difflib import SequenceMatcher
 from typing import NamedTuple
 
 from emb2emb_fast.models.config import GRAMMAR, MEANING, STYLE
+from emb2emb_fast.text.differences import Change, changes_between
 from emb2emb_fast.text.frequencies import Frequencies
 from emb2emb_fast.text.words import has_letters
 
@@ -15,23 +15,11 @@ _CONTENT_SURPRISAL = 6.5  # rarer words than this say what a text is about
 _TRIES = 6
 
 
-class Change(NamedTuple):
-    """A stretch of the source, and the stretch of the target that took its place."""
-
-    old: slice
-    new: slice
-
-
 class _Edited(NamedTuple):
     source: Words
     target: Words
     changes: list[Change]
     kept: list[int]  # places in the target
-
-
-def changes_between(source: Sequence[object], target: Sequence[object]) -> list[Change]:
-    opcodes = SequenceMatcher(None, source, target, autojunk=False).get_opcodes()
-    return [Change(slice(a, b), slice(c, d)) for tag, a, b, c, d in opcodes if tag != "equal"]
 
 
 class Spoiler:

@@ -26,6 +26,7 @@ from emb2emb_fast.text.rules import check_language
 from emb2emb_fast.text.tokenizer import Tokenizer
 from emb2emb_fast.training.assembly import new_model
 from emb2emb_fast.training.corpus import Corpus
+from emb2emb_fast.training.denoising import pipeline as denoising
 from emb2emb_fast.training.examples import Examples, Table
 from emb2emb_fast.training.held_out import held_out_texts
 from emb2emb_fast.training.inputs import table_and_pairs
@@ -49,6 +50,8 @@ def train(
     column: str | None = None,
     pairs: Sequence[Iterable[str]] | None = None,
     unlabelled: Iterable[str] | None = None,
+    readings: PathLike | Frame | None = None,
+    only_checker: bool = False,
     no_label: Sequence[str] = DEFAULT_NO_LABEL,
     unstated: Sequence[str] = DEFAULT_UNSTATED,
     language: str | None = None,
@@ -123,6 +126,21 @@ def train(
         folder = Path(out) if out is not None and ranks.leads else None
         if folder is not None:
             check_vacant(folder, overwrite)
+        if (start := denoising.find_start(autoencoder)) is not None:
+            refused = {
+                "unpaired styles or a labelled table": styles is not None or rows is not None,
+                "unlabelled text": unlabelled is not None and next(iter(unlabelled), None) is not None,
+                "a preset": preset != "auto",
+                "a system": system != "emb2emb",
+                "a mapping": (mapping, mapping_layers) != ("offsetnet", 1),
+            }
+            denoising.refuse(refused)
+            task = denoising.read_task(start, pairs, readings, language, epochs, only_checker)
+            with workspace(folder, denoising.identity(start, task, seed), overwrite) as run.folder:
+                task_model = denoising.train_task(run, start, task, target)
+                if folder is not None:
+                    save_model(task_model, folder)
+            return Rewriter(task_model)
         examples = Examples(styles, rows, pairs, unlabelled, (no_label, unstated), scratch_folder(folder), language)
         recipe = choose_recipe(preset, examples.words.total(), run.seconds)
         recipe = reshape(recipe, cell, layers, latent_size) if reshaped else recipe

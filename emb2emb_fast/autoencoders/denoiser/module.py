@@ -131,9 +131,30 @@ class Denoiser(AutoencoderModule):
     def text(self, tokens: Sequence[int]) -> str:
         return self.tokenizer.decode(list(tokens)).strip()
 
+    def ordinary_tokens(self) -> list[int]:
+        """All but the special ones."""
+        special = {token for token, added in self.tokenizer.get_added_tokens_decoder().items() if added.special}
+        return [token for token in range(self.tokenizer.get_vocab_size()) if token not in special]
+
+    def whole_words(self) -> list[str]:
+        """The words in small letters that are one token, and so are common in the base's language."""
+        spelled = (self.text([token]) for token in self.ordinary_tokens())
+        words = [word for word in dict.fromkeys(spelled) if word.isalpha() and word.islower()]
+        return [word for word in words if self.whole_word_tokens([word], capitals=False)]
+
+    def whole_word_tokens(self, words: Sequence[str], capitals: bool = True) -> set[int]:
+        """The tokens that spell one of these words alone: after a space, and with `capitals` at a text's start."""
+        spellings = [f" {word}" for word in words] + [word.capitalize() for word in words if capitals]
+        return {own.tokens[0] for own in self.tokenize(spellings) if len(own.tokens) == 1}
+
+    def latent_length(self, row: Tokens) -> int:
+        return len(self.before) + min(len(row), MAX_TOKENS) + len(self.after)
+
     def latents(self, rows: Sequence[Tokens]) -> list[Tensor]:
-        """For each row [len(before) + tokens + len(after), d], in half precision. At most MAX_TOKENS are read."""
-        return self._encoder.read([(*self.before, *row[:MAX_TOKENS], *self.after) for row in rows], self.remembered_bytes)
+        """For each row [its latent_length, d], in half precision."""
+        return self._encoder.read(
+            [(*self.before, *row[:MAX_TOKENS], *self.after) for row in rows], self.remembered_bytes
+        )
 
     def load_decoder(self, shortlist: Sequence[int] | None, freeze: Freeze) -> Decoder:
         """It may write the tokens of the `shortlist`, or with None every token. This readies the encoder too."""
@@ -207,10 +228,11 @@ class _Encoder:
         self._bytes = 0
         self._lock = threading.Lock()
 
-    @torch.no_grad()
     def read(self, rows: Sequence[Tokens], most_bytes: int) -> list[Tensor]:
         with self._lock, torch.inference_mode(False), torch.no_grad():
-            for batch in in_batches(sorted({row for row in rows if row not in self._latents}, key=lambda r: (len(r), r))):
+            for batch in in_batches(
+                sorted({row for row in rows if row not in self._latents}, key=lambda r: (len(r), r))
+            ):
                 tokens, layout = packed_tokens(batch, self._device)
                 states = self._stack.encode(tokens, layout).half()
                 self._latents.update(zip(batch, map(torch.clone, states.split(layout.lengths)), strict=True))

@@ -43,6 +43,7 @@ class Fork(NamedTuple):
     regret: float  # how far it lay behind the one that was taken
     place: int
     token: int
+    log_probability: float  # of the path as far as this token
 
 
 @dataclass
@@ -132,7 +133,9 @@ class _Row:
         allowed = [(score, token) for token, score in options.items() if token not in self._banned]
         (score, token), *others = sorted(allowed, reverse=True) or [(-_MOST_REGRET, self._decoder.end)]
         place = len(self.path.tokens)
-        self.path.forks += [Fork(score - own, place, other) for own, other in others if score - own < _MOST_REGRET]
+        for own, other in others:
+            if score - own < _MOST_REGRET and other != self._decoder.end:
+                self.path.forks.append(Fork(score - own, place, other, self.path.log_probability + own))
         self.path.log_probability += score
         self._write(token)
         return token

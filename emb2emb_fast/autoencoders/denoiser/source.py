@@ -70,9 +70,7 @@ def _fetch(kind: Any, name: str, revision: str | None, **options: object) -> Any
     try:
         return kind.from_pretrained(name, revision=revision, trust_remote_code=False, **options)
     except Exception as error:  # as in `pinned`
-        advice = (
-            f"; connect once, or run `hf download {name} --revision {revision}` elsewhere and copy that cache to HF_HOME"
-        )
+        advice = f"; go online once, or copy to HF_HOME the cache that `hf download {name} --revision {revision}` makes"
         raise InputError(f"cannot load the base {name} ({_cause(error)}){advice if revision else ''}") from error
 
 

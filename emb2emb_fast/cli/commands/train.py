@@ -8,7 +8,7 @@ from emb2emb_fast.cli import flags
 from emb2emb_fast.errors import InputError
 
 _SETTINGS = (
-    *("no_label", "unstated", "language", "epochs", "seed", "overwrite"),
+    *("no_label", "unstated", "language", "epochs", "seed", "overwrite", "readings", "only_checker"),
     *("autoencoder", "preset", "label_free", "plain", "cell", "layers", "latent_size"),
     *("system", "mapping", "mapping_layers", "style_weight", "adversarial_weight"),
 )
@@ -28,6 +28,9 @@ def add_flags(parser: ArgumentParser) -> None:
     )
     data.add_argument("--pair-styles", metavar="STYLES", help="a third file or column: the style of each target")
     data.add_argument("--unlabelled", action="append", default=[], metavar="FILE", help="more text for the autoencoder")
+    data.add_argument(
+        "--readings", metavar="FILE", help="a reader's verdicts, for the checker: source, rewrite, verdict and style"
+    )
     data.add_argument("--language", metavar="CODE", help="picks the text rules, as en or de (default: guessed)")
 
     parser.add_argument("--out", required=True, metavar="DIR", help="the model folder; a killed run resumes from it")
@@ -40,8 +43,11 @@ def add_flags(parser: ArgumentParser) -> None:
 
     model = parser.add_argument_group("the autoencoder")
     model.add_argument(
-        "--autoencoder", metavar="DIR", help='reuse that of a model folder or of "bundled", or tune hf:NAME'
+        "--autoencoder",
+        metavar="DIR",
+        help='"pretrained" or pretrained:NAME for a frozen denoiser; that of a model folder or "bundled"; or hf:NAME',
     )
+    model.add_argument("--only-checker", action="store_true", help="of a model on a denoiser, train just the checker")
     model.add_argument("--preset", help="auto (default: sized to the corpus), small, standard, paper or wang")
     model.add_argument("--epochs", type=float, metavar="N", help="its passes over the text, at most")
     model.add_argument("--label-free", action="store_true", help="never show it the styles")

@@ -55,7 +55,8 @@ class _Input(NamedTuple):
 class _Attempt(NamedTuple):
     given: _Input
     prefix: tuple[int, ...] = ()
-    log_probability: float = 0.0  # about that of the whole path, if it went on as the one that it forks from did
+    log_probability: float = 0.0  # of the prefix
+    promise: float = 0.0  # that of the whole path, if it went on as well as the one that it forks from
 
 
 class _Found(NamedTuple):
@@ -83,7 +84,7 @@ class _Search:
         return max((found.verdict.quality or 0.0 for found in self.found.values()), default=0.0)
 
     def take(self, count: int) -> list[_Attempt]:
-        self.untried.sort(key=lambda attempt: -attempt.log_probability)
+        self.untried.sort(key=lambda attempt: -attempt.promise)
         taken, self.untried = self.untried[:count], self.untried[count:]
         return taken
 
@@ -158,7 +159,9 @@ class _Job:
         moved = model.move(denoiser.latents(rows), [style] * len(rows)).split(read.layout.lengths)
 
         inputs: list[_Input | None] = []
-        for (search, shown, log_probability), (tokens, spans), need, z in zip(texts, tokenized, needs, moved, strict=True):
+        for (search, shown, log_probability), (tokens, spans), need, z in zip(
+            texts, tokenized, needs, moved, strict=True
+        ):
             own = need.tolist()[len(denoiser.before) :][: len(tokens) + 1]
             leanings = self._leanings(own, _protected_tokens(search, shown, spans))
             doubtful = [place for place, probability in enumerate(own) if probability > _DOUBTFUL]
@@ -178,11 +181,13 @@ class _Job:
         """Decode each attempt, and have the checker judge the texts that are new."""
         new: dict[tuple[int, str], tuple[_Search, tuple[Edit, ...], float]] = {}
         for (search, attempt), path in zip(attempts, self._decode([own for _, own in attempts]), strict=True):
-            whole = attempt.given.log_probability + path.log_probability
-            log_probability = whole + attempt.log_probability
-            for regret, place, token in path.forks:
-                if token != self.model.autoencoder.end:
-                    search.untried.append(_Attempt(attempt.given, (*path.tokens[:place], token), log_probability - regret))
+            log_probability = attempt.given.log_probability + attempt.log_probability + path.log_probability
+            for fork in path.forks:
+                prefix, so_far = (
+                    (*path.tokens[: fork.place], fork.token),
+                    attempt.log_probability + fork.log_probability,
+                )
+                search.untried.append(_Attempt(attempt.given, prefix, so_far, log_probability - fork.regret))
             edits = self._edits(search, path)
             text = apply_edits(search.passage.text, edits)
             if edits and text not in search.found and not self._writes_banned(search.passage, text):

@@ -22,17 +22,27 @@ class Need(NamedTuple):
 def select(
     texts: Sequence[Sequence[Passage]], targets: Targets, checker: Checker, source_styles: SourceStyles
 ) -> list[list[Need]]:
-    """The needs of each text's passages. With no targets, as for pairs, every passage that can be edited is."""
-    if not targets:
-        return [[Need({}, None if passage.obstacle else ()) for passage in own] for own in texts]
+    """The needs of each text's passages."""
     readable = [passage for own in texts for passage in own if not passage.obstacle]
-    readings = iter([reading for group in in_groups(readable) for reading in checker.read(group, targets)])
+    readings = iter([reading for group in in_groups(readable) for reading in _read(checker, group, targets)])
     needs = []
     for own in texts:
         rows = [next(readings) for passage in own if not passage.obstacle]
-        found = iter(_needs(rows, targets, source_styles))
+        found = iter(_needs(rows, targets, source_styles) if targets else map(_need_of_pair, rows))
         needs.append([Need({}, None) if passage.obstacle else next(found) for passage in own])
     return needs
+
+
+def _read(checker: Checker, passages: Sequence[Passage], targets: Targets) -> list[list[Reading]]:
+    """A checker for pairs need not read at all."""
+    if targets:
+        return checker.read(passages, targets)
+    return (checker.read(passages, targets) if hasattr(checker, "read") else None) or [[] for _ in passages]
+
+
+def _need_of_pair(readings: Sequence[Reading]) -> Need:
+    """With no targets, a passage is edited unless the checker finds it right already."""
+    return Need({0: readings[0]}, None) if readings and readings[0].stance is Stance.MEETS else Need({}, ())
 
 
 def choose(readings: Sequence[Reading], known_to_meet: bool | None) -> list[int]:

@@ -14,7 +14,7 @@ from emb2emb_fast.training.faults import Spoiler
 from emb2emb_fast.training.pairs import Pair
 
 # Quotes and apostrophes stay on their words, or their spacing would give a made-up fault away.
-_WORD = re.compile(r"\S+?(?=[.,;:!?]*(?:\s|$))")
+_WORD = re.compile(r"[.,;:!?]+(?=\s|$)|\S+?(?=[.,;:!?]*(?:\s|$))")
 _POOL = 50  # batches whose rows are sorted together by length
 
 

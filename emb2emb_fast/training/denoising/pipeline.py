@@ -4,7 +4,7 @@ import hashlib
 import os
 import random
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +16,8 @@ from emb2emb_fast.models.denoising import DenoisingModel
 from emb2emb_fast.models.folder import find_folder, holds_model
 from emb2emb_fast.models.storage import load_model, stored_kind
 from emb2emb_fast.rewriting.rewriter import Rewriter
+from emb2emb_fast.text.files import PathLike
+from emb2emb_fast.text.frames import Frame
 from emb2emb_fast.text.rules import MAX_PASSAGE_WORDS
 from emb2emb_fast.text.words import word_forms
 from emb2emb_fast.training.denoising.assembly import add_words, extend_shortlist, new_model
@@ -23,7 +25,7 @@ from emb2emb_fast.training.denoising.checker import train_checker
 from emb2emb_fast.training.denoising.editor import train_editor
 from emb2emb_fast.training.denoising.lessons import Lessons
 from emb2emb_fast.training.loop import Run
-from emb2emb_fast.training.pairs import Judgment, Pair
+from emb2emb_fast.training.pairs import Judgment, Pair, read_judgments, read_pairs
 from emb2emb_fast.training.verdict import MOST_TEXTS, HeldOut, assess
 
 PRETRAINED = "pretrained"
@@ -57,6 +59,34 @@ def find_start(autoencoder: object) -> Start | None:
         return None
     model = load_model(folder)
     return model if isinstance(model, DenoisingModel) else None
+
+
+def refuse(settings: Mapping[str, bool]) -> None:
+    """The first of these that was given."""
+    for name, is_given in settings.items():
+        if is_given:
+            raise InputError(f"a pretrained denoiser learns from pairs alone, and does not take {name}")
+
+
+def read_task(
+    start: Start,
+    columns: Sequence[Iterable[str]] | None,
+    readings: PathLike | Frame | None,
+    language: str | None,
+    epochs: float | None,
+    only_checker: bool,
+) -> Task:
+    if columns is None:
+        raise InputError("a pretrained denoiser needs pairs")
+    known = start.styles if isinstance(start, DenoisingModel) else None
+    if known is None and only_checker:
+        raise InputError("to train only a checker, give the folder of a trained model as the autoencoder")
+    pairs, styles = read_pairs(columns, known or ())
+    if known is not None and styles != known:
+        wanted = f"must name each target's style: {', '.join(known)}" if known else "cannot name styles"
+        raise InputError(f"to train this model further, the pairs {wanted}")
+    judgments = [] if readings is None else read_judgments(readings, styles)
+    return Task(pairs, styles, judgments, language, epochs, only_checker)
 
 
 def identity(start: Start, task: Task, seed: int) -> str:
