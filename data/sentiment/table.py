@@ -7,6 +7,8 @@ tables, with the columns source, target and style, are added as they are.
 """
 
 import csv
+import itertools
+import re
 import sys
 from pathlib import Path
 
@@ -14,13 +16,20 @@ import emb2emb_fast as ef
 
 FOLDER = Path(__file__).parent
 STYLES = "negative", "positive"
+NUMBER = re.compile(r"\d+")
+APOSTROPHES = itertools.cycle(["'", "", " "])
 
 writer = csv.writer(sys.stdout, delimiter="\t", lineterminator="\n")
 writer.writerow(["source", "target", "style"])
 for path in sorted(FOLDER.glob("*.tsv")):
     for negative, cells in ef.read_table(path, ["positive"], "negative"):
-        writer.writerow([negative, cells["positive"], "positive"])
-        writer.writerow([cells["positive"], negative, "negative"])
+        positive = cells["positive"]
+        if NUMBER.findall(negative) != NUMBER.findall(positive):  # a rewrite may not change one
+            continue
+        if negative.islower() and positive.islower():  # people who type so also leave out apostrophes
+            apostrophe = next(APOSTROPHES)
+            negative, positive = negative.replace("'", apostrophe), positive.replace("'", apostrophe)
+        writer.writerows([[negative, positive, "positive"], [positive, negative, "negative"]])
 for text in ef.read_texts(FOLDER.parent / "neutral.txt"):
     writer.writerows([text, text, style] for style in STYLES)
 for name in sys.argv[1:]:

@@ -111,9 +111,9 @@ class DenoisingModel(Model):
         """Now, so that a missing base shows before any text is read."""
         return self.decoder
 
-    def trainable_decoder(self) -> Decoder:
+    def trainable_decoder(self, shortlist: Sequence[int]) -> Decoder:
         return self.autoencoder.load_decoder(
-            self._shortlist(), lambda layer, name, dense: self._low_rank(layer, name).beside(frozen(layer, name, dense))
+            shortlist, lambda layer, name, dense: self._low_rank(layer, name).beside(frozen(layer, name, dense))
         )
 
     def typed(self, text: str, words: Sequence[Word] | None = None) -> Typed:

@@ -1,5 +1,6 @@
 """Words as a person would type them, which is what a pretrained model has read; and its answer as a draft."""
 
+import re
 from collections.abc import Sequence
 from difflib import SequenceMatcher
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from emb2emb_fast.text.words import Word, leans_left, split_words
 _LONGEST_WORD = 40
 _STAND_IN = "X"  # for a link, a placeholder or an endless word, which is copied and says nothing
 _RESPELLED = {"``": '"', "''": '"', "_num_": "2"}  # as tokenized corpora write them
+_SPLIT_NEGATION = re.compile(r"n 't\b", re.IGNORECASE)  # Moses tokenizes "don't" as "don 't"
 _LEANS_RIGHT = ("(", "$", "£", "``")
 
 
@@ -49,12 +51,17 @@ def typed(text: str, words: Sequence[Word], rules: TextRules, known: Frequencies
 
 def drafted(shown: Typed, answer: str, rules: TextRules) -> Draft:
     """The answer to a typed text, as a draft of the words that this was made of."""
+    spellings = shown.spellings
+    for host, apostrophe, ending in zip(spellings, spellings[1:], spellings[2:], strict=False):
+        if (apostrophe, ending) == ("'", "t"):  # it must come apart as it did before
+            answer = answer.replace(f"{host}'t", f"{host} 't")
+
     draft: list[int | str] = []
     for word in split_words(answer):
         spelling = answer[word.start : word.end]
         has_own_capital = bool(draft) and word.form not in rules.capitalized and spelling != spelling.lower()
         draft += rules.compounds.get(word.form, [spelling if has_own_capital else word.form])
-    old, new = [spelling.lower() for spelling in shown.spellings], [str(word).lower() for word in draft]
+    old, new = [spelling.lower() for spelling in spellings], [str(word).lower() for word in draft]
     for start, at, size in SequenceMatcher(None, old, new, autojunk=False).get_matching_blocks():
         draft[at : at + size] = shown.places[start : start + size]
     return draft
@@ -76,7 +83,8 @@ def _is_spaced(text: str, words: Sequence[Word], left: int, right: int) -> bool:
         return False
     if before[-1] == form[0] == ".":  # they would become one word
         return True
-    if leans_left(form) or form in ("%", "''") or before in _LEANS_RIGHT:
+    is_split_negation = form == "'" and _SPLIT_NEGATION.match(text, words[left].end - 1)
+    if leans_left(form) or is_split_negation or form in ("%", "''") or before in _LEANS_RIGHT:
         return False
     between = text[words[left].end : words[right].start]
     return any(map(str.isspace, between)) or (before[-1].isalnum() and form[0].isalnum())

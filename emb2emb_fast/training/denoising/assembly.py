@@ -28,7 +28,7 @@ from emb2emb_fast.text.rules import MAX_PASSAGE_WORDS, TextRules, guess_language
 from emb2emb_fast.text.tokenizer import Tokenizer
 from emb2emb_fast.text.words import has_letters, word_forms
 from emb2emb_fast.training.assembly import capitalized_words
-from emb2emb_fast.training.denoising.lessons import Lesson
+from emb2emb_fast.training.denoising.lessons import Lesson, written_tokens
 from emb2emb_fast.training.pairs import Pair
 
 _MAPPING_LAYERS, _MAPPING_SIZE, _RANK, _CHECKER_SIZE = 2, 512, 16, 128
@@ -36,7 +36,7 @@ _MOST_WORDS = 100_000
 _LEAST_PASSAGE_WORDS = 48
 _MOST_NEVER_NAMES = 2000
 _SHORTLIST = 8192
-_MOST_NOVELTY = 0.1  # the share of new tokens that were written only once, past which no shortlist is safe
+_MOST_NOVELTY = 0.08
 
 
 def new_model(
@@ -74,12 +74,16 @@ def add_words(model: DenoisingModel, pairs: Sequence[Pair]) -> None:
 
 
 def extend_shortlist(model: DenoisingModel, lessons: Sequence[Lesson]) -> None:
-    """With what the targets add to their sources, and then the base's commonest tokens, which have the lowest ids."""
-    written = Counter(token for lesson in lessons for token in set(lesson.target) - set(lesson.source))
-    novelty = sum(count == 1 for count in written.values()) / max(written.total(), 1)
-    ordinary = model.autoencoder.ordinary_tokens()
+    """With what the targets add to their sources, and then the base's commonest tokens, which have the lowest ids.
+
+    A token that was written only once stands for those that were not yet. If many of these would be missing, as for
+    few pairs in a language that is not the base's first, the decoder may write anything.
+    """
+    written, ordinary = written_tokens(lessons), model.autoencoder.ordinary_tokens()
+    commonest = set(ordinary[:_SHORTLIST])
+    novel = sum(count == 1 and token not in commonest for token, count in written.items())
     ranked = list(dict.fromkeys([*(token for token, _ in written.most_common()), *ordinary]))
-    chosen = ordinary if novelty > _MOST_NOVELTY else set(ranked[:_SHORTLIST]) & set(ordinary)
+    chosen = ordinary if novel > _MOST_NOVELTY * written.total() else set(ranked[:_SHORTLIST]) & set(ordinary)
     model.writable[torch.tensor(sorted(chosen), device=model.device)] = True
 
 

@@ -7,18 +7,22 @@ from torch.nn import functional as F
 from emb2emb_fast.autoencoders.denoiser.output import ABSENT, Choices
 from emb2emb_fast.autoencoders.denoiser.ragged import Ragged, packed_tokens
 from emb2emb_fast.models.denoising import DenoisingModel
-from emb2emb_fast.training.denoising.lessons import Lesson, Lessons, batches_by_length
+from emb2emb_fast.training.denoising.lessons import Lesson, Lessons, batches_by_length, written_tokens
 from emb2emb_fast.training.loop import Run
 
 _RATE = 1e-3
 _BATCH = 24
+_MOST_WRITTEN, _COMMONEST = 12_000, 1500  # tokens
 _HALF_DONE = 6  # one lesson in so many comes once more, from a source that is partly right already
 
 
 class EditorLoss:
-    def __init__(self, model: DenoisingModel) -> None:
+    def __init__(self, model: DenoisingModel, lessons: list[Lesson]) -> None:
+        """Its softmax is only over what the lessons write and the commonest tokens. The rest seldom come near."""
         self._model = model
-        self._decoder = model.trainable_decoder()
+        written = [token for token, _ in written_tokens(lessons).most_common(_MOST_WRITTEN)]
+        commonest = model.autoencoder.ordinary_tokens()[:_COMMONEST]
+        self._decoder = model.trainable_decoder(sorted({*written, *commonest, model.autoencoder.end}))
 
     def __call__(self, lessons: list[Lesson]) -> Tensor:
         """For each token."""
@@ -44,7 +48,7 @@ def train_editor(run: Run, model: DenoisingModel, lessons: Lessons, epochs: floa
         if (source := lessons.half_done(lesson)) and source != lesson.target:
             rows.append(lesson._replace(source=source))
     lengths = torch.tensor([len(lesson.target) for lesson in rows])
-    loss = EditorLoss(model)
+    loss = EditorLoss(model, rows)
     return run.fit(
         "editor",
         lambda batch: loss([rows[at] for at in batch.tolist()]),

@@ -2,6 +2,7 @@
 
 import random
 import re
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -50,6 +51,11 @@ class Lessons:
 
     def _tokens(self, words: Sequence[str]) -> Tokens:
         return self._model.tokens_of([" ".join(words)])[0]
+
+
+def written_tokens(lessons: Sequence[Lesson]) -> Counter[int]:
+    """In how many lessons the target has a token that the source has not."""
+    return Counter(token for lesson in lessons for token in sorted(set(lesson.target) - set(lesson.source)))
 
 
 def batches_by_length(lengths: Tensor, size: int) -> list[Tensor]:
