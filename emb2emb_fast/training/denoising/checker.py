@@ -62,7 +62,8 @@ def train_checker(
 
 def _split(model: DenoisingModel, judgments: Sequence[Judgment]) -> tuple[list[Case], list[Case]]:
     """The readings to train on, and those to calibrate on. An unchanged text needs no network to judge it."""
-    sources, rewrites = (model.tokens_of([judgment[side] for judgment in judgments]) for side in (0, 1))
+    sources = model.tokens_of([judgment.source for judgment in judgments])
+    rewrites = model.tokens_of([judgment.rewrite for judgment in judgments])
     parts: tuple[list[Case], list[Case]] = [], []
     for source, rewrite, judgment in zip(sources, rewrites, judgments, strict=True):
         if source != rewrite:

@@ -29,7 +29,8 @@ class Lessons:
     def __init__(self, model: DenoisingModel, pairs: Sequence[Pair], seed: int) -> None:
         self._model = model
         self._seed = seed
-        sources, targets = (model.tokens_of([pair[side] for pair in pairs]) for side in (0, 1))
+        sources = model.tokens_of([pair.source for pair in pairs])
+        targets = model.tokens_of([pair.target for pair in pairs])
         self.all = [*map(Lesson, sources, targets, (pair.style for pair in pairs))]
         self.edits = [lesson for lesson in self.all if lesson.source != lesson.target]
         self._others = [self._words(lesson.target) for lesson in self.edits[:: len(self.edits) // 4096 + 1]]
