@@ -1,8 +1,15 @@
 """Tiny random denoisers, saved as `transformers` saves real ones."""
 
+import itertools
+import random
+import warnings
+
 import pytest
 import tokenizers
 import torch
+
+import emb2emb_fast as ef
+from emb2emb_fast.training.denoising import assembly, checker, editor
 
 TEXT = "The soup food waiter room was is and but not very good bad great awful cold warm rude kind. We came on Friday."
 SIZES = {"d_model": 32, "max_position_embeddings": 300, "init_std": 0.2}
@@ -16,6 +23,18 @@ FAMILIES = {
     "gated-t5": ("t5", T5_SIZES | {"feed_forward_proj": "gated-gelu", "tie_word_embeddings": False}),
     "mt5": ("mt5", T5_SIZES),
 }
+
+
+def flips():
+    """Sources, targets and styles that a tiny base can learn."""
+    things, opposites = ["soup", "food", "waiter", "room"], [("bad", "good"), ("awful", "great"), ("rude", "kind")]
+    frames = ["The {} was {}.", "The {} is very {}.", "We came and the {} was {}."]
+    rows = [("We came on Friday.", "We came on Friday.", style) for style in ("negative", "positive")] * 4
+    for frame, thing, (bad, good) in itertools.product(frames, things, opposites):
+        negative, positive = frame.format(thing, bad), frame.format(thing, good)
+        rows += [(negative, positive, "positive"), (positive, negative, "negative")]
+    random.Random(0).shuffle(rows)
+    return [list(column) for column in zip(*rows, strict=True)]
 
 
 def save_base(folder, family="bart", seed=0):
@@ -33,5 +52,20 @@ def save_base(folder, family="bart", seed=0):
     with torch.random.fork_rng():
         torch.manual_seed(seed)
         network = transformers.AutoModelForSeq2SeqLM.from_config(config).eval()
+    if "bart" in kind:  # so that a latent tells its token, as a real one does
+        network.get_encoder().embed_positions.weight.data *= 0.4
+        for weight in network.get_encoder().layers.parameters():
+            weight.data *= 0.5 if weight.dim() == 2 else 1
     network.save_pretrained(folder)
     return network
+
+
+def train_tiny(base, out=None, **settings):
+    """With rates and a checker that suit so small a base."""
+    settings = {"pairs": flips(), "autoencoder": f"pretrained:{base}", "epochs": 1, "progress": False} | settings
+    with pytest.MonkeyPatch.context() as patch, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "training's verdict")
+        patch.setattr(editor, "_RATE", 1e-2)
+        patch.setattr(checker, "_RATE", 1e-2)
+        patch.setattr(assembly, "_CHECKER_SIZE", 32)
+        return ef.train(out=out, **settings)

@@ -17,7 +17,7 @@ from emb2emb_fast.autoencoders.kinds import new_autoencoder, parse_config
 from emb2emb_fast.errors import InputError
 from emb2emb_fast.models.base import Model
 from emb2emb_fast.models.card import write_card
-from emb2emb_fast.models.config import ModelConfig
+from emb2emb_fast.models.config import ModelConfig, PretrainedBase
 from emb2emb_fast.models.folder import CONFIG, Contents, cause, find_folder, read_folder, write_folder
 from emb2emb_fast.models.kinds import CONFIGS, build_model
 from emb2emb_fast.models.migrations import FORMAT_VERSION, Json, Unpacked, migrate
@@ -54,6 +54,8 @@ def load_model(name: PathLike | None) -> Model:
     with blaming_the_config(folder):
         fields, tensors, vocabulary = migrate(unpacked)
         config, autoencoder_config = _parse(fields)
+    if config.base and config.base.revision is None:  # a relative path starts at the model's own folder
+        config.base = PretrainedBase(str(folder.resolve() / config.base.name), None)
 
     def build() -> Model:
         autoencoder = new_autoencoder(autoencoder_config, vocabulary.tokenizer, contents.tokenizer.decode())

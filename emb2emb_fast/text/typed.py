@@ -57,10 +57,12 @@ def drafted(shown: Typed, answer: str, rules: TextRules) -> Draft:
             answer = answer.replace(f"{host}'t", f"{host} 't")
 
     draft: list[int | str] = []
+    has_opened = False
     for word in split_words(answer):
         spelling = answer[word.start : word.end]
-        has_own_capital = bool(draft) and word.form not in rules.capitalized and spelling != spelling.lower()
+        has_own_capital = has_opened and word.form not in rules.capitalized and spelling != spelling.lower()
         draft += rules.compounds.get(word.form, [spelling if has_own_capital else word.form])
+        has_opened = has_opened or word.form[0].isalnum()
     old, new = [spelling.lower() for spelling in spellings], [str(word).lower() for word in draft]
     for start, at, size in SequenceMatcher(None, old, new, autojunk=False).get_matching_blocks():
         draft[at : at + size] = shown.places[start : start + size]

@@ -240,9 +240,13 @@ class _Encoder:
             latents = [self._latents[row] for row in rows]
             for row in rows:
                 self._latents.move_to_end(row)
-            while self._bytes > most_bytes:
-                self._bytes -= self._latents.popitem(last=False)[1].nbytes
+            self.forget(most_bytes)
             return latents
+
+    def forget(self, most_bytes: int = 0) -> None:
+        """The least recent latents, until the rest take no more."""
+        while self._bytes > most_bytes:
+            self._bytes -= self._latents.popitem(last=False)[1].nbytes
 
 
 def in_batches(rows: Sequence[Tokens]) -> Iterator[list[Tokens]]:

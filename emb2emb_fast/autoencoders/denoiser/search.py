@@ -4,6 +4,7 @@ Each pass feeds a row its last token and a draft: the source's next stretch. The
 would have written it, so the result is plain greedy decoding's, in far fewer passes.
 """
 
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -84,12 +85,13 @@ def complete(decoder: Decoder, requests: Sequence[Request], banned: Collection[i
         skipped = torch.tensor([len(own) - 1 for own in unread], device=device)
         asked = Ragged([len(own) + (not row.is_done) for own, row in zip(drafts, batch, strict=True)], device)
         logits = choices.logits(states[layout.columns >= skipped[layout.rows]], asked)
-        best = logits.log_softmax(1).topk(min(width, len(decoder.output.shortlist)))
+        best = logits.log_softmax(1).topk(min(width, logits.shape[1]))
         answers = zip(best.values.tolist(), best.indices.tolist(), strict=True)
         for at, (row, count) in enumerate(zip(batch, asked.lengths, strict=True)):
             own = [next(answers) for _ in range(count)]
             for (scores, columns), drafted in zip(own, [*drafts[at], None], strict=False):
-                options = {choices.token(at, column): score for column, score in zip(columns, scores, strict=True)}
+                possible = [(column, score) for column, score in zip(columns, scores, strict=True) if score > -math.inf]
+                options = {choices.token(at, column): score for column, score in possible}
                 if row.choose(options) != drafted or row.is_done:
                     break
     return [row.path for row in rows]
