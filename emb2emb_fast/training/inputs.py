@@ -33,9 +33,9 @@ def table_and_pairs(
             )
         return None, [pairs[name] for name in names]
 
-    if pairs is None and labels is not None:
-        return _read(table, column, [labels] if isinstance(labels, str) else list(labels), "labels"), None
     are_names = isinstance(pairs, list | tuple) and len(pairs) in (2, 3) and all(isinstance(one, str) for one in pairs)
+    if labels is not None and not are_names:
+        return _read(table, column, [labels] if isinstance(labels, str) else list(labels), "labels"), pairs
     if not are_names or labels is not None or column is not None:
         raise InputError(
             "name the table's columns: train(table=data, labels=[LABEL]), or train(table=data, pairs=(SOURCE, TARGET))"

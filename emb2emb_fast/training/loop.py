@@ -60,6 +60,10 @@ class Run:
     def clock(self) -> float:
         return time.monotonic() - self._origin
 
+    def count_as_spent(self, seconds: float) -> None:
+        """Put the clock forward to where a killed run had it."""
+        self._origin = min(self._origin, time.monotonic() - seconds)
+
     def reseed(self, *keys: object) -> None:
         """Make what follows depend on the seed and `keys` alone, so a resumed run repeats it."""
         seed = zlib.crc32(repr((self.seed, *keys)).encode())
@@ -155,7 +159,7 @@ class Run:
         checkpoint = self.ranks.agree(self.folder and read_checkpoint(self.folder / f"{name}.safetensors"))
         if not checkpoint:
             return StageProgress(None if allowance == math.inf else allowance)
-        self._origin = min(self._origin, time.monotonic() - checkpoint[0].run_clock)
+        self.count_as_spent(checkpoint[0].run_clock)
         return restore(checkpoint, module, step.optimizer)
 
 

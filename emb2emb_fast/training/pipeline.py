@@ -27,6 +27,7 @@ from emb2emb_fast.text.tokenizer import Tokenizer
 from emb2emb_fast.training.assembly import new_model
 from emb2emb_fast.training.corpus import Corpus
 from emb2emb_fast.training.denoising import pipeline as denoising
+from emb2emb_fast.training.denoising.route import Given, train_on_denoiser
 from emb2emb_fast.training.examples import Examples, Table
 from emb2emb_fast.training.held_out import held_out_texts
 from emb2emb_fast.training.inputs import table_and_pairs
@@ -35,6 +36,8 @@ from emb2emb_fast.training.loop import Run
 from emb2emb_fast.training.recipes import check_preset, choose_recipe, reshape
 from emb2emb_fast.training.sources import PRETRAINED, AutoencoderSource
 from emb2emb_fast.training.stages import Training
+from emb2emb_fast.training.teacher.pipeline import Commission
+from emb2emb_fast.training.teacher.teachers import Teacher
 from emb2emb_fast.training.verdict import assess
 from emb2emb_fast.training.workspace import TOKENIZER, scratch_folder, workspace
 
@@ -52,6 +55,8 @@ def train(
     unlabelled: Iterable[str] | None = None,
     readings: PathLike | Frame | None = None,
     only_checker: bool = False,
+    teacher: Teacher | None = None,
+    teacher_pairs: int | None = None,
     no_label: Sequence[str] = DEFAULT_NO_LABEL,
     unstated: Sequence[str] = DEFAULT_UNSTATED,
     language: str | None = None,
@@ -84,6 +89,9 @@ def train(
     `table` may also be a data frame or a file's path. Then `labels` names its label columns and `column` its
     text column, or else `pairs` names the two columns of sources and targets.
 
+    A `teacher` rewrites unpaired styles into pairs for a pretrained denoiser, until `teacher_pairs` are kept. It is a
+    language model's name or folder, an emb2emb model, or a function from texts and a style's name to their rewrites.
+
     `language` is an ISO 639 code, which picks the text rules; by default it is guessed from the words.
 
     `minutes` is a budget for the whole call, and `epochs` limits the autoencoder's passes. `autoencoder` is a
@@ -98,8 +106,11 @@ def train(
     check_preset(preset)
     known_system = checked_system(system)
     check_mapping(mapping, mapping_layers)
+    if teacher is not None and autoencoder is None:
+        autoencoder = denoising.PRETRAINED
     pretrained = isinstance(autoencoder, str) and autoencoder.startswith(PRETRAINED)
     reshaped = (cell, layers) != (None, None) or (latent_size is not None and not pretrained)
+    is_unpaired = styles is not None or rows is not None
     for wrong, message in (
         (minutes is not None and not 0 < minutes < math.inf, f"minutes must be a positive number, got {minutes}"),
         (epochs is not None and not 0 < epochs < math.inf, f"epochs must be a positive number, got {epochs}"),
@@ -108,6 +119,8 @@ def train(
             not 0 <= (adversarial_weight or 0) < math.inf,
             f"adversarial_weight must be 0 or more, got {adversarial_weight}",
         ),
+        (teacher is not None and not is_unpaired, "a teacher needs styles, or a labelled table, to rewrite"),
+        (teacher is None and teacher_pairs is not None, "teacher_pairs needs a teacher"),
         (system != "emb2emb" and pairs is None, f"{system} needs pairs"),
         (system == "s2s-scratch" and autoencoder is not None, "s2s-scratch starts from no autoencoder"),
         (reshaped and autoencoder is not None, "the cell, layers and latent size are the given autoencoder's own"),
@@ -126,21 +139,24 @@ def train(
         folder = Path(out) if out is not None and ranks.leads else None
         if folder is not None:
             check_vacant(folder, overwrite)
-        if (start := denoising.find_start(autoencoder)) is not None:
+        start = denoising.find_start(autoencoder)
+        if start is None and teacher is not None:
+            raise InputError('a teacher serves only autoencoder="pretrained", or a model that was trained so')
+        if start is not None:
             refused = {
-                "unpaired styles or a labelled table": styles is not None or rows is not None,
+                "unpaired styles without a teacher; give one (--teacher)": is_unpaired and teacher is None,
                 "unlabelled text": unlabelled is not None and next(iter(unlabelled), None) is not None,
                 "a preset": preset != "auto",
                 "a system": system != "emb2emb",
                 "a mapping": (mapping, mapping_layers) != ("offsetnet", 1),
             }
             denoising.refuse(refused)
-            task = denoising.read_task(start, pairs, readings, language, epochs, only_checker)
-            with workspace(folder, denoising.identity(start, task, seed), overwrite) as run.folder:
-                task_model = denoising.train_task(run, start, task, target)
-                if folder is not None:
-                    save_model(task_model, folder)
-            return Rewriter(task_model)
+            commission = None
+            if teacher is not None:
+                unpaired = Examples(styles, rows, None, None, (no_label, unstated), scratch_folder(folder), language)
+                commission = Commission.of(teacher, unpaired, teacher_pairs, seed)
+            given = Given(pairs, readings, language, epochs, only_checker)
+            return train_on_denoiser(run, start, given, commission, target, folder, overwrite)
         examples = Examples(styles, rows, pairs, unlabelled, (no_label, unstated), scratch_folder(folder), language)
         recipe = choose_recipe(preset, examples.words.total(), run.seconds)
         recipe = reshape(recipe, cell, layers, latent_size) if reshaped else recipe

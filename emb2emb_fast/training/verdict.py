@@ -99,7 +99,7 @@ def assess(
         if not fault and not pretrained and held_out.targets is None:
             fault = _restoring_fault(rewriter.training_record.get("reconstruction_bleu"))
     if fault:
-        verdict = f"Failed: {fault}. {_advice(examples, pretrained, bool(rewriter.methods))}"
+        verdict = f"Failed: {fault}. {_advice(examples, pretrained, bool(rewriter.methods), held_out)}"
     else:
         verdict = f"Passed: {_merit(scores)}. No score reads grammar, so read some of its output before you rely on it."
     return Assessment(scores, list(zip(held_out.sources, outputs[:_SAMPLES], strict=False)), not fault, verdict)
@@ -184,14 +184,17 @@ def _beside_copying(scores: Scores, name: str, unit: str = "") -> str:
     return f"{scores[name]:.0f}{unit} against copying's {scores[f'copy_{name}']:.0f}{unit}"
 
 
-def _advice(examples: int, pretrained: bool, rewrites: bool) -> str:
+def _advice(examples: int, pretrained: bool, rewrites: bool, held_out: HeldOut) -> str:
     if examples < _ENOUGH_EXAMPLES:
         advice = f"It needs more data: it had {examples:,} examples, and most tasks take thousands."
     else:
         advice = "It needs more minutes, or more or cleaner data."
     if pretrained or not rewrites:
         return advice
-    return f'{advice} Or train with autoencoder="pretrained", which already knows English and needs far less of both.'
+    advice += ' Or train with autoencoder="pretrained", which already knows English and needs far less of both.'
+    if held_out.targets is None:
+        advice += " It learns from pairs, so give it a teacher (--teacher) to make them of your styles."
+    return advice
 
 
 def _on_one_line(text: str) -> str:

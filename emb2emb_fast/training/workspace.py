@@ -16,7 +16,7 @@ from emb2emb_fast.text.files import atomic_write, remove_with_partials
 from emb2emb_fast.text.tokenizer import Tokenizer
 from emb2emb_fast.training.checkpoints import STAGES, read_checkpoint
 
-TOKENIZER = "tokenizer.json"
+TOKENIZER, TEACHER = "tokenizer.json", "teacher.json"
 
 _FOLDERS = ".checkpoints", ".emb2emb-checkpoints"  # the second serves where the first is the user's own
 _IDENTITY, _LOCK = "identity", "lock"
@@ -56,6 +56,12 @@ def workspace(out: Path | None, identity: str, overwrite: bool) -> Iterator[Path
         folder.rmdir()
 
 
+def remove_stages(folder: Path) -> None:
+    """The checkpoints of every network."""
+    for path in _checkpoints(folder):
+        remove_with_partials(path)
+
+
 def _find_folder(out: Path) -> Path | None:
     """The folder that an earlier run made, which is known by its identity file."""
     for name in _FOLDERS:
@@ -88,7 +94,7 @@ def _resume_or_clear(folder: Path, identity: str, overwrite: bool) -> None:
         obstacle = f"the checkpoint {damaged} is damaged, so the run cannot go on"
     else:
         return
-    if saved and not overwrite:
+    if (saved or (folder / TEACHER).exists()) and not overwrite:
         raise InputError(f"{obstacle}; pass --overwrite to start again")
     _clear(folder)
     with atomic_write(folder / _IDENTITY) as file:
@@ -114,5 +120,6 @@ def _checkpoints(folder: Path) -> list[Path]:
 
 
 def _clear(folder: Path) -> None:
-    for path in *_checkpoints(folder), folder / TOKENIZER:
-        remove_with_partials(path)
+    remove_stages(folder)
+    for name in TOKENIZER, TEACHER:
+        remove_with_partials(folder / name)

@@ -50,6 +50,8 @@ def test_the_advice_fits_the_run():
     assert "more data: it had 400 examples" in few
     assert "more minutes" in many
     assert ['autoencoder="pretrained"' in verdict for verdict in (few, many, pretrained)] == [True, True, False]
+    unpaired = assess(rewriter(str), HeldOut(PAIRS.sources), 400).verdict
+    assert ["--teacher" in verdict for verdict in (unpaired, few)] == [True, False]
 
 
 def test_it_stops_when_the_time_is_up():

@@ -10,6 +10,7 @@ from emb2emb_fast.errors import InputError
 _SETTINGS = (
     *("no_label", "unstated", "language", "epochs", "seed", "overwrite", "readings", "only_checker"),
     *("autoencoder", "preset", "label_free", "plain", "cell", "layers", "latent_size"),
+    *("teacher", "teacher_pairs"),
     *("system", "mapping", "mapping_layers", "style_weight", "adversarial_weight"),
 )
 
@@ -56,6 +57,10 @@ def add_flags(parser: ArgumentParser) -> None:
     model.add_argument("--layers", type=int, metavar="N")
     model.add_argument("--latent-size", type=int, metavar="N")
 
+    teacher = parser.add_argument_group("a teacher, which makes pairs of unpaired styles for a pretrained denoiser")
+    teacher.add_argument("--teacher", metavar="MODEL", help="an instruction-tuned language model, or an emb2emb model")
+    teacher.add_argument("--teacher-pairs", type=int, metavar="N", help="how many rewrites to keep (default: 2500)")
+
     mapping = parser.add_argument_group("the mapping")
     mapping.add_argument(
         "--system", help="for pairs: emb2emb (default), s2s-scratch, s2s-pretrain, s2s-mlp or s2s-freeze"
@@ -73,12 +78,13 @@ def run(options: Namespace) -> None:
         raise InputError("give STYLE=FILE for each style, or --table, --pairs or --unlabelled")
     if bool(options.table) != bool(options.label) and not (options.table and options.pairs):
         raise InputError("--table goes with --label, which names its label columns, or with --pairs of two columns")
-    if options.table and options.pairs and (options.label or (options.column and not options.unlabelled)):
+    pairs_are_columns = options.table and not (options.label and options.teacher)
+    if pairs_are_columns and options.pairs and (options.label or (options.column and not options.unlabelled)):
         raise InputError("--pairs names both columns of --table, so --label and --column cannot apply")
     if options.pair_styles and not options.pairs:
         raise InputError("--pair-styles goes with --pairs")
     pairs = [*options.pairs, options.pair_styles] if options.pair_styles else options.pairs
-    pair_files = [] if options.table else pairs or []
+    pair_files = [] if pairs_are_columns else pairs or []
     paths = [*(path for _, path in options.files), *pair_files, *options.unlabelled]
     files = flags.Files(options, [*paths, options.table] if options.table else paths)
 

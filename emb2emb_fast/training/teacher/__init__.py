@@ -1,0 +1,1 @@
+"""Making pairs of unpaired styles, with a teacher that rewrites them."""
