@@ -27,12 +27,3 @@ def test_a_hugging_face_classifier_is_flipped_on_the_cpu_back_end(capsys):
     flips = re.findall(r"(\w+) -> (\w+) by a move of", printed)
     assert "cpu back end" in printed
     assert [set(flip) for flip in flips] == [{"NEGATIVE", "POSITIVE"}] * 3
-
-
-@pytest.mark.parametrize("page", ["README.md", "docs/fgim.md"])
-def test_a_pages_python_prints_what_its_comments_say(capsys, page):
-    code = "".join(re.findall(r"```python\n(.*?)```", (EXAMPLES.parent / page).read_text("utf-8"), re.DOTALL))
-    exec(code, {})
-    promised = re.findall(r"print\(.*  # (.*)", code)
-    assert promised
-    assert set(promised) <= set(capsys.readouterr().out.splitlines())

@@ -1,4 +1,4 @@
-"""The experiments' corpora, in the folders that docs/papers.md lays out."""
+"""The experiments' corpora, in the folders that docs/corpora.md lays out."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
