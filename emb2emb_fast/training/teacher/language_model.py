@@ -14,7 +14,6 @@ from emb2emb_fast.training.teacher.protocols import Answer
 
 ENDLESS = "the answer did not end"
 
-_INT8_FAMILIES = (*packed.FAMILIES, "t5")  # others may read a Linear's weight themselves
 _LENGTH_FACTOR, _LENGTH_SLACK = 1.5, 6  # an answer's tokens, from its source's
 _MOST_TOKENS = 1024  # of the sources that are answered together
 _PADDED_ROWS = 8  # that `generate` takes at a time on a CPU, since each holds a whole prompt
@@ -94,7 +93,7 @@ def _placed(network: Any, device: torch.device) -> Any:
     """On a CPU, one Linear at a time goes from its stored type to int8, so the whole is never held in float32."""
     if device.type != "cpu":
         return network.to(device)
-    if network.config.model_type in _INT8_FAMILIES and int8_pays():
+    if network.config.model_type in packed.FAMILIES and int8_pays():  # others may read a weight themselves
         for path in [path for path, module in network.named_modules() if type(module) is nn.Linear]:
             parent, _, name = path.rpartition(".")
             linear = network.get_submodule(path)
