@@ -183,6 +183,7 @@ def test_an_emb2emb_model_teaches_and_judges(bundled):
         ({"styles": None}, "needs styles"),
         ({"autoencoder": "bundled"}, "serves only"),
         ({"teacher_pairs": 0}, "whole number"),
+        ({"teacher": "nowhere"}, "is no folder"),
         ({"teacher": 3}, "a teacher is"),
         ({"teacher": lambda texts, style: texts[:1]}, "gave 1 answer"),
         ({"pairs": (STYLES["negative"], STYLES["positive"])}, "must name the style"),

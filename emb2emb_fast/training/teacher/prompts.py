@@ -59,8 +59,9 @@ def conversation(text: str, style: str, examples: Sequence[Example]) -> list[dic
 
 def instruction(text: str, style: str, examples: Sequence[Example]) -> str:
     """For an encoder-decoder, which has no turns."""
-    solved = [f"{_request(example.source, example.style)}\nAnswer: {example.target}" for example in examples]
-    return "\n\n".join([*solved, f"{_request(text, style)}\nAnswer:"])
+    cases = [*examples, Example(text, "", style)]
+    shown = [f"Sentence: {case.source}\n{case.style.capitalize()} version: {case.target}" for case in cases]
+    return "\n\n".join([f"Rewrite the sentence so that it is {style}.", *shown]).rstrip()
 
 
 def _request(text: str, style: str) -> str:

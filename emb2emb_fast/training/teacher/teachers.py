@@ -87,7 +87,11 @@ def _calling(function: Function) -> Writer:
 def _is_our_own(name: PathLike) -> bool:
     if hub.is_hub_name(name):
         return holds_model(hub.download(str(name), [CONFIG]))
-    return holds_model(Path(name)) or name in SHIPPED
+    if name in SHIPPED:
+        return True
+    if not Path(name).is_dir():
+        raise InputError(f"the teacher {name} is no folder, and no name on the Hub, which reads owner/name")
+    return holds_model(Path(name))
 
 
 def _check_names(styles: Sequence[str], examples: Sequence[Example]) -> None:
