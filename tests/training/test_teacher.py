@@ -120,7 +120,7 @@ def test_a_killed_run_goes_on_from_its_mended_table(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         gather(first, tmp_path)
     assert len(rows_of(table)) > len(first.asked[0])
-    table.write_text("style;source;target\r\npositive;It was bad.;It was mended.\r\n")
+    table.write_text("style;source;target\r\n;;\r\npositive;It was bad.;It was mended.\r\n")
 
     pairs, record = gather(second, tmp_path)
     assert sorted(itertools.chain(*first.asked, *second.asked)) == sorted(itertools.chain(*STYLES.values()))

@@ -85,5 +85,8 @@ def _with_the_teachers_pairs(
 ) -> tuple[Task, dict[str, object]]:
     examples = [Example(pair.source, pair.target, task.styles[pair.style]) for pair in task.pairs]
     written, record = gather_pairs(run, commission, examples, device)
-    pairs = [Pair(source, target, find_style(style, task.styles)) for source, target, style in written]
+    try:
+        pairs = [Pair(source, target, find_style(style, task.styles)) for source, target, style in written]
+    except InputError as error:
+        raise InputError(f"in the table of the teacher's pairs: {error}") from error
     return task._replace(pairs=[*task.pairs, *pairs]), record

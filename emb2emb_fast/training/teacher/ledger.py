@@ -104,6 +104,6 @@ def _guarded(cell: str) -> str:
     return f"'{cell}" if is_formula(cell.lstrip("'")) else cell
 
 
-def _unguarded(cell: str) -> str:
-    cell = cell.strip()
+def _unguarded(cell: str | None) -> str:
+    cell = (cell or "").strip()
     return cell.removeprefix("'") if is_formula(cell.lstrip("'")) else cell
