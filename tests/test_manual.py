@@ -35,11 +35,12 @@ def anchors(page):
 
 
 def run_python(code, names, capsys):
-    """A comment after `print` is what it prints."""
+    """The comments after `print` are what it prints, in order."""
     exec(code, names)
-    printed = capsys.readouterr().out.splitlines()
+    output = capsys.readouterr().out
+    printed = iter(output.splitlines())
     for promised in re.findall(r"print\(.*\)  # (.*)", code):
-        assert promised in printed
+        assert promised in printed, output
 
 
 @pytest.mark.parametrize("name", ["README", "docs/compat", "docs/fgim", "docs/how-it-works", "docs/rewriting"])

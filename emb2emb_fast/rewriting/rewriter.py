@@ -83,7 +83,8 @@ class Rewriter:
         """Load a model. One whose training ended in a failed verdict loads with a warning.
 
         Args:
-            folder: A model folder, or "owner/name" on the Hugging Face Hub. By default the bundled Yelp model.
+            folder: A model folder, "owner/name" on the Hugging Face Hub, or "sentiment" or "detox", which are shipped
+                and download their base. By default the bundled Yelp model, which needs no network.
             device: A torch device; by default the CPU.
             autoencoder: Your own, if the model was trained on it. Any other is refused.
             revision: Of a model on the Hub: a commit, a tag or a branch.

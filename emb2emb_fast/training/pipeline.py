@@ -80,24 +80,51 @@ def train(
     overwrite: bool = False,
     progress: bool = True,
 ) -> Rewriter:
-    """Train a model, and save it in `out` if that is given. docs/training.md explains each setting.
+    """Train a model, print its scores on held-out text and a verdict, and return it. docs/training.md has more.
 
-    It learns from one of `styles` (each name's texts), `table` (rows of a text and {aspect: label}) and
-    `pairs` (the sources and their targets), and also from `unlabelled` text. That alone trains an autoencoder.
-    Each is read once, and may be a generator.
+    It learns from one of `styles`, `table` and `pairs`. Each is read once, and may be a generator.
 
-    `table` may also be a data frame or a file's path. Then `labels` names its label columns and `column` its
-    text column, or else `pairs` names the two columns of sources and targets.
+    Args:
+        styles: Each style's name, and its texts.
+        out: The model folder. A run that was killed goes on from there when it is called again in the same way.
+        table: A data frame, a file's path, or rows of a text and {aspect: label}.
+        labels: The label columns of `table`. Each is an aspect.
+        column: Its text column; by default "text".
+        pairs: The sources, their targets, and perhaps each target's style; or the names of those columns in `table`.
+        unlabelled: More text for the autoencoder. On its own it trains only an autoencoder.
+        readings: For the checker, a table of a reader's verdicts, with source, rewrite, verdict and style.
+        only_checker: Train just the checker of the model that `autoencoder` names.
+        teacher: What rewrites unpaired styles into pairs for a pretrained denoiser: a language model's name or folder,
+            an emb2emb model, or a function from texts and a style's name to their rewrites.
+        teacher_pairs: How many of its pairs to gather.
+        no_label: The values in a label column that count as empty.
+        unstated: Those which mean that the text does not say.
+        language: An ISO 639 code, which picks the text rules; by default it is guessed from the words.
+        minutes: A budget for the whole call.
+        epochs: The most passes that the autoencoder makes; or on a frozen one that learns from pairs, those over them.
+        autoencoder: "pretrained" or "pretrained:NAME" for a frozen denoiser; a model folder or "bundled" to reuse its
+            own; "hf:NAME" to tune a Hugging Face encoder-decoder; or any `Autoencoder`. By default a new LSTM.
+        preset: The recipe of a new one: "small", "standard", "paper" or "wang". "auto" goes by the corpus's size.
+        label_free: Never show the autoencoder the styles.
+        plain: Train only what the papers' methods need.
+        cell: "lstm" or "gru", in place of the preset's.
+        layers: The autoencoder's, in place of the preset's.
+        latent_size: d, in place of the preset's.
+        system: For pairs: "emb2emb", or the baselines "s2s-scratch", "s2s-pretrain", "s2s-mlp" and "s2s-freeze".
+        mapping: "offsetnet", "mlp" or "resnet".
+        mapping_layers: Its depth.
+        style_weight: The classifier's share of the mapping's loss.
+        adversarial_weight: The discriminator's weight there; by default 0.008, and 0.032 for pairs.
+        seed: Without `minutes`, the same seed, data, machine and thread count give the same model.
+        device: A torch device; by default the CPU.
+        distributed: The processes of a torchrun job share each batch.
+        overwrite: Replace the model or the unfinished run in `out`.
+        progress: Show it, and the verdict, on standard error.
 
-    A `teacher` rewrites unpaired styles into pairs for a pretrained denoiser, until `teacher_pairs` are kept. It is a
-    language model's name or folder, an emb2emb model, or a function from texts and a style's name to their rewrites.
-
-    `language` is an ISO 639 code, which picks the text rules; by default it is guessed from the words.
-
-    `minutes` is a budget for the whole call, and `epochs` limits the autoencoder's passes. `autoencoder` is a
-    model folder or "bundled" to reuse one, "hf:NAME" to tune a Hugging Face encoder-decoder, or any object with
-    `encode` and `decode`. A run that was killed goes on from its checkpoints in `out` when it is called again in
-    the same way.
+    Example:
+        >>> pairs = ("formal", "casual")
+        >>> ef.train(table="pairs.csv", pairs=pairs, autoencoder="pretrained", out="model")  # doctest: +SKIP
+        >>> ef.train({"negative": complaints, "positive": praise}, "other", minutes=30)  # doctest: +SKIP
     """
     if table is None and not isinstance(styles, Mapping) and column_names(styles) is not None:
         styles, table = None, styles
