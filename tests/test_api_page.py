@@ -39,6 +39,7 @@ def test_docstrings_list_only_real_arguments_and_leave_none_out():
     assert checked > 10
 
 
+@pytest.mark.filterwarnings("error::FutureWarning")
 @pytest.mark.parametrize("name", [name for name, thing in ENTRIES.items() if ">>>" in thing.__doc__])
 def test_a_docstrings_example_prints_what_it_says(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -40,9 +40,11 @@ class NgramJudge:
         groups = check_styles(examples)
         self.styles: Sequence[str] = list(groups)
         split = word_forms if tokenize else str.split
+        # scikit-learn 1.10 replaces C by its inverse.
+        penalty = {"alpha": 0.1} if "alpha" in LogisticRegression().get_params() else {"C": 10}
         self._model = make_pipeline(
             TfidfVectorizer(tokenizer=split, token_pattern=None, ngram_range=(1, 2), min_df=2, sublinear_tf=True),
-            LogisticRegression(C=10, class_weight="balanced", max_iter=1000),
+            LogisticRegression(**penalty, class_weight="balanced", max_iter=1000),
         )
         labels = [number for number, texts in enumerate(groups.values()) for _ in texts]
         try:
