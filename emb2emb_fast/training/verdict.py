@@ -27,6 +27,7 @@ _SAMPLES = 5
 _LEAST_BLEU_GAIN = 0.1  # of the way from copying's score to 100
 _LEAST_ACCURACY_GAIN = 0.5
 _LEAST_SELF_BLEU = 30
+_LEAST_SHARE_OF_COPY = 0.75  # of its BLEU against the targets, where accuracy makes up for the rest
 _LEAST_RECONSTRUCTION = 50  # below it, edits go in without grammar, which no judge of style notices
 _ENOUGH_EXAMPLES = 2000
 
@@ -158,6 +159,8 @@ def _fault(scores: Scores) -> str | None:
     if "accuracy" in scores:
         if not _gains(scores, "accuracy", _LEAST_ACCURACY_GAIN):
             return f"too few rewrites have the target style ({_beside_copying(scores, 'accuracy', '%')})"
+        if "bleu" in scores and scores["bleu"] < _LEAST_SHARE_OF_COPY * scores["copy_bleu"]:
+            return f"it lands much further from the targets than copying does (BLEU {_beside_copying(scores, 'bleu')})"
         if scores["self_bleu"] < _LEAST_SELF_BLEU:
             return f"its rewrites keep too little of their sources (BLEU {scores['self_bleu']:.0f})"
         return None

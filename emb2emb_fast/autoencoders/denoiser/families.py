@@ -37,6 +37,11 @@ def output_layer(model: Any) -> Dense:
     return Dense(model.lm_head.weight.detach(), bias)
 
 
+def output_suits_int8(model: Any) -> bool:
+    """T5's loses 7% in int8, where every other product loses about 1%."""
+    return model.config.model_type in _BARTS
+
+
 def _bart_stack(side: Any, config: Any, freeze: Freeze) -> Stack:
     words, places, norm = side.embed_tokens, side.embed_positions, side.layernorm_embedding
     layers = []

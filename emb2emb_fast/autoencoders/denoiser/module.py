@@ -14,7 +14,7 @@ from torch.nn import functional as F
 
 from emb2emb_fast.autoencoders.base import AutoencoderConfig, AutoencoderModule
 from emb2emb_fast.autoencoders.denoiser import source
-from emb2emb_fast.autoencoders.denoiser.families import Dense, Freeze, output_layer, stack_of
+from emb2emb_fast.autoencoders.denoiser.families import Dense, Freeze, output_layer, output_suits_int8, stack_of
 from emb2emb_fast.autoencoders.denoiser.output import Output
 from emb2emb_fast.autoencoders.denoiser.ragged import packed_tokens
 from emb2emb_fast.autoencoders.denoiser.search import Decoder, Request, complete
@@ -164,7 +164,8 @@ class Denoiser(AutoencoderModule):
         whole = output_layer(network)
         shortlist = range(self.tokenizer.get_vocab_size()) if shortlist is None else shortlist
         rows = torch.tensor(shortlist, device=self.device)
-        product = frozen(0, "output", Dense(whole.weight[rows], None if whole.bias is None else whole.bias[rows]))
+        chosen = Dense(whole.weight[rows], None if whole.bias is None else whole.bias[rows])
+        product = frozen(0, "output", chosen) if output_suits_int8(network) else _exact(chosen)
         start = network.config.decoder_start_token_id
         opening = (self.end if start is None else start, *self.before)
         return Decoder(stack_of(network, "decoder", freeze), Output(whole, shortlist, product), opening, self.end)
@@ -215,6 +216,10 @@ def frozen(_layer: int, _name: str, dense: Dense) -> Function:
     """The fastest product that is exact enough: in int8 where the kernels serve."""
     if dense.weight.device.type == "cpu" and int8_pays():
         return Int8Linear(*dense).forward
+    return _exact(dense)
+
+
+def _exact(dense: Dense) -> Function:
     return partial(F.linear, weight=dense.weight, bias=dense.bias)
 
 
