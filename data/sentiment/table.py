@@ -2,8 +2,9 @@
 
 usage: python table.py [MORE.tsv ...] > sentiment.tsv
 
-It holds each pair here in both directions, and each neutral sentence as needing no edit for either style. Further
-tables, with the columns source, target and style, are added as they are.
+It holds each pair here in both directions, and each neutral sentence as needing no edit for either style. A
+plain sentence also comes with its two opinions, for when an edit is asked for all the same. Further tables,
+ with the columns source, target and style, are added as they are.
 """
 
 import csv
@@ -32,6 +33,8 @@ for path in sorted(FOLDER.glob("*.tsv")):
         writer.writerows([[negative, positive, "positive"], [positive, negative, "negative"]])
 for text in ef.read_texts(FOLDER.parent / "neutral.txt"):
     writer.writerows([text, text, style] for style in STYLES)
+for plain, cells in ef.read_table(FOLDER / "plain" / "opinions.tsv", STYLES, "plain"):
+    writer.writerows([plain, text, style] for style in STYLES for text in (plain, cells[style]))
 for name in sys.argv[1:]:
     for source, cells in ef.read_table(name, ["target", "style"], "source"):
         writer.writerow([source, cells["target"], cells["style"]])

@@ -54,7 +54,7 @@ def drafted(shown: Typed, answer: str, rules: TextRules) -> Draft:
     spellings = shown.spellings
     for host, apostrophe, ending in zip(spellings, spellings[1:], spellings[2:], strict=False):
         if (apostrophe, ending) == ("'", "t"):  # it must come apart as it did before
-            answer = answer.replace(f"{host}'t", f"{host} 't")
+            answer = re.sub(rf"\b({re.escape(host)})'t\b", r"\1 't", answer, flags=re.IGNORECASE)
 
     draft: list[int | str] = []
     has_opened = False

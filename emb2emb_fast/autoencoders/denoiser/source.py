@@ -1,6 +1,8 @@
 """Finding a base on the Hugging Face Hub or in a folder, and loading it."""
 
 import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -33,14 +35,8 @@ def load_network(name: str, revision: str | None) -> Any:
     library = huggingface.transformers(_USER)
     config = _fetch(library.AutoConfig, name, revision)
     check_family(name, config.model_type)
-    shows_bars = library.logging.is_progress_bar_enabled() and _is_cached(name, revision)
-    if shows_bars:  # only a download is worth one
-        library.logging.disable_progress_bar()
-    try:
+    with _without_bars(library) if _is_cached(name, revision) else nullcontext():  # only a download is worth one
         network = _fetch(library.AutoModelForSeq2SeqLM, name, revision, use_safetensors=True)
-    finally:
-        if shows_bars:
-            library.logging.enable_progress_bar()
     return network.float().eval().requires_grad_(False)
 
 
@@ -56,6 +52,17 @@ def fingerprint(network: Any) -> str:
     """Enough of the weights to tell one base from another."""
     sample = network.get_input_embeddings().weight[:256]
     return hashlib.sha256(sample.numpy(force=True).tobytes()).hexdigest()[:16]
+
+
+@contextmanager
+def _without_bars(library: Any) -> Iterator[None]:
+    had_bars = library.logging.is_progress_bar_enabled()
+    library.logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        if had_bars:
+            library.logging.enable_progress_bar()
 
 
 def _is_cached(name: str, revision: str | None) -> bool:

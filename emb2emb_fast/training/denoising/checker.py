@@ -1,7 +1,7 @@
 """Training the checker, on the pairs, on faults made of them and on a reader's verdicts; and calibrating it."""
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 import torch
@@ -22,7 +22,7 @@ _RATE = 1.5e-3
 _BATCH = 48
 _NO_VERDICT = -100
 _ENOUGH_FAULTS, _MOST_VARIANTS = 12_000, 4
-_MOST_REPEATS = 2  # of the readings, in each epoch
+_MOST_REPEATS = 3  # of the readings, in each epoch
 _HELD_OUT = 6  # one source's readings in so many are kept for the calibration
 _LEAST_TO_CALIBRATE = 30
 _TOKEN_WEIGHT = 2.0
@@ -48,10 +48,13 @@ def train_checker(
     rows += [(lesson, variant) for lesson in lessons.edits for variant in range(variants)]
     rows += read * min(max(len(rows) // (2 * len(read) + 1), 1), _MOST_REPEATS)
     lengths = torch.tensor([len(row.source if isinstance(row, Case) else row[0].source) for row in rows])
+    # A neutral text may come both as needing no edit and with the edit to make if one is asked for all the same.
+    right_already = {(lesson.source, lesson.style) for lesson in lessons.all if lesson.source == lesson.target}
 
     def loss(batch: Tensor) -> Tensor:
         chosen = [rows[at] for at in batch.tolist()]
-        return _loss(model, [row if isinstance(row, Case) else _faulty(lessons, *row) for row in chosen])
+        cases = [row if isinstance(row, Case) else _faulty(lessons, *row) for row in chosen]
+        return _loss(model, cases, right_already)
 
     run.fit("checker", loss, lambda: batches_by_length(lengths, _BATCH), epochs / variants, {model.checker: _RATE})
     if len(held_read) >= _LEAST_TO_CALIBRATE:
@@ -84,7 +87,7 @@ def _faulty(lessons: Lessons, lesson: Lesson, variant: int) -> Case:
     return Case(lesson.source, found[0], lesson.style, found[1], lesson.target)
 
 
-def _loss(model: DenoisingModel, cases: Sequence[Case]) -> Tensor:
+def _loss(model: DenoisingModel, cases: Sequence[Case], right_already: Container[tuple[Tokens, int]]) -> Tensor:
     """Of the verdicts; and where that is known, of whether each text and each token needs an edit."""
     read, logits = model.judge([(case.source, case.rewrite) for case in cases], [case.style for case in cases])
     styles = torch.tensor([case.style for case in cases], device=model.device).repeat_interleave(2)[:, None]
@@ -94,7 +97,7 @@ def _loss(model: DenoisingModel, cases: Sequence[Case]) -> Tensor:
     token_needs: list[float] = []
     for case in cases:
         shows_style = case.verdict in (OK, STYLE)
-        text_needs.append(torch.nan if case.target is None else case.source != case.target)
+        text_needs.append(torch.nan if case.target is None else (case.source, case.style) not in right_already)
         text_needs.append(case.verdict == STYLE if shows_style else torch.nan)
         token_needs += _departures(model, case.source, case.target)
         token_needs += _departures(model, case.rewrite, case.target if shows_style else None)
