@@ -9,7 +9,7 @@ from emb2emb_fast.rewriting.editors.blank_fill.editor import BlankFill
 from emb2emb_fast.rewriting.editors.climb import Climb
 from emb2emb_fast.rewriting.editors.guided import Guided
 from emb2emb_fast.rewriting.editors.latent_move import LatentMove
-from emb2emb_fast.rewriting.editors.pretrained import Pretrained
+from emb2emb_fast.rewriting.editors.pretrained.editor import Pretrained
 from emb2emb_fast.rewriting.parts import StoredSettings
 from emb2emb_fast.rewriting.protocols import Editor
 

@@ -22,7 +22,7 @@ from emb2emb_fast.models.config import (
 from emb2emb_fast.models.denoising import DenoisingModel
 from emb2emb_fast.models.vocabulary import Vocabulary
 from emb2emb_fast.rewriting.checkers.trained import TrainedSettings
-from emb2emb_fast.rewriting.editors.pretrained import PretrainedSettings
+from emb2emb_fast.rewriting.editors.pretrained.settings import PretrainedSettings
 from emb2emb_fast.rewriting.parts import stored
 from emb2emb_fast.text.rules import MAX_PASSAGE_WORDS, TextRules, guess_language, rules_for
 from emb2emb_fast.text.tokenizer import Tokenizer
@@ -32,6 +32,7 @@ from emb2emb_fast.training.denoising.lessons import Lesson, written_tokens
 from emb2emb_fast.training.pairs import Pair
 
 _MAPPING_LAYERS, _MAPPING_SIZE, _RANK, _CHECKER_SIZE = 2, 512, 16, 128
+_IDLE_SHARE = 0.6  # writers of plain pairs also make edits that the task does not need, such as of spelling
 _MOST_WORDS = 100_000
 _LEAST_PASSAGE_WORDS = 48
 _MOST_NEVER_NAMES = 2000
@@ -56,7 +57,9 @@ def new_model(
             AdapterConfig(_RANK),
             CheckerNetworkConfig(_CHECKER_SIZE),
         ),
-        methods={"auto": MethodConfig("pretrained", stored(PretrainedSettings()))},
+        methods={
+            "auto": MethodConfig("pretrained", stored(PretrainedSettings(idle_share=0.0 if styles else _IDLE_SHARE)))
+        },
         checker=CheckerConfig("trained", stored(TrainedSettings())),
     )
     model = DenoisingModel(config, denoiser, Vocabulary(Tokenizer(serialized), counts))
