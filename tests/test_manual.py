@@ -79,6 +79,7 @@ def test_the_tutorial_runs_from_end_to_end(hub, tmp_path, monkeypatch, capsys):
         for arguments in commands(code):
             assert main(arguments) == 0, capsys.readouterr().err
     assert names["rewriter"].training_record == ef.Rewriter.load("friendly").training_record
+    assert "base_model" not in Path("friendly/README.md").read_text("utf-8")  # the Hub takes no path as one
     assert ef.Rewriter.load("unpaired").styles == ["negative", "positive"]
 
 

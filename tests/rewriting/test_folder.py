@@ -110,6 +110,7 @@ def test_a_pretrained_base_is_kept(tmp_path):
     folder = changed(shutil.copytree(FORMATS / "2", tmp_path / "model"), "base", base)
     ef.Rewriter.load(folder).save(tmp_path / "again")
     assert read_folder(tmp_path / "again").config["base"] == base
+    assert 'base_model: "owner/denoiser"' in (tmp_path / "again" / "README.md").read_text("utf-8")
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ _MAX_STRENGTH = 3
 def new_page(rewriter: ef.Rewriter, first_text: str | None = None) -> gr.Blocks:
     if first_text is None:
         first_text = _REVIEW if "positive" in rewriter.styles else ""
-    with gr.Blocks(title="emb2emb_fast", analytics_enabled=False) as page:
+    with gr.Blocks(title="emb2emb_fast", analytics_enabled=False, fill_width=True) as page:
         gr.Markdown("## emb2emb_fast\nYour text stays on this machine.")
         with gr.Row():
             with gr.Column(scale=2):
