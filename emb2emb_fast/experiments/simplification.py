@@ -35,6 +35,7 @@ class _Wikipedia:
         settings = {
             "pairs": self.texts[:2],
             "system": system,
+            "plain": True,
             "preset": scale.preset,
             "epochs": scale.epochs["seq2seq"],
         }

@@ -56,6 +56,15 @@ class LanguageModelConfig(Stored, frozen=True):
     hidden_size: Size
 
 
+class TransducerConfig(Stored, frozen=True):
+    words: str  # those that have a vector of their own and that it may write, with spaces between them
+    own_size: Size
+    word_size: Size
+    encoder_size: Size  # of each direction
+    decoder_size: Size
+    head_size: Size
+
+
 class ClassifierConfig(Stored, frozen=True):
     """The one that reads z."""
 
@@ -72,10 +81,12 @@ class StyleComponents(Struct, forbid_unknown_fields=True):
     classifier: ClassifierConfig
     mapping: MappingConfig
     language_model: LanguageModelConfig | None = None  # a model that has one also has offsets for filling blanks
+    transducer: TransducerConfig | None = None  # a model that has one also has a language model, and a rater
 
 
 class PairComponents(Struct, forbid_unknown_fields=True):
     mapping: MappingConfig
+    text_classifier: TextClassifierConfig | None = None  # it tells the pairs' targets from their sources
 
 
 class SequenceMappingConfig(Stored, frozen=True):

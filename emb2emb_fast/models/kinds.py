@@ -5,7 +5,7 @@ from emb2emb_fast.models.base import Model
 from emb2emb_fast.models.config import DenoisingConfig, ModelConfig, PairConfig, StyleConfig
 from emb2emb_fast.models.denoising import DenoisingModel
 from emb2emb_fast.models.pairs import Emb2EmbModel, PairModel
-from emb2emb_fast.models.styles import FillingModel, StyleModel
+from emb2emb_fast.models.styles import FillingModel, StyleModel, TransducerModel
 from emb2emb_fast.models.vocabulary import Vocabulary
 
 CONFIGS: dict[str, type[ModelConfig]] = {
@@ -18,6 +18,8 @@ CONFIGS: dict[str, type[ModelConfig]] = {
 
 def build_model(config: ModelConfig, autoencoder: AutoencoderModule, vocabulary: Vocabulary) -> Model:
     """With untrained networks around the autoencoder."""
+    if isinstance(config, StyleConfig) and config.components.transducer:
+        return TransducerModel(config, autoencoder, vocabulary)
     if isinstance(config, StyleConfig):
         return (FillingModel if config.components.language_model else StyleModel)(config, autoencoder, vocabulary)
     if isinstance(config, PairConfig):

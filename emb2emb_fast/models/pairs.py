@@ -8,6 +8,7 @@ from emb2emb_fast.latent.classifiers import new_discriminator
 from emb2emb_fast.latent.mappings import new_mapping
 from emb2emb_fast.models.base import Model
 from emb2emb_fast.models.config import PairConfig
+from emb2emb_fast.models.text_classifier import TextClassifier
 from emb2emb_fast.models.vocabulary import Vocabulary
 
 
@@ -22,6 +23,8 @@ class PairModel(Model):
         is_mapped = config.system not in ("s2s-scratch", "s2s-pretrain")
         size = autoencoder.latent_size
         self.mapping = new_mapping(mapping.kind, mapping.layers, size) if is_mapped else nn.Identity()
+        sizes = config.components.text_classifier
+        self.text_classifier = sizes and TextClassifier(len(vocabulary), [2], sizes.embedding_size, sizes.filters)
 
     def move(self, z: Tensor, scale: float) -> Tensor:
         return z + scale * (self.mapping(z) - z)

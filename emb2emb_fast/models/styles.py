@@ -1,6 +1,7 @@
-"""Models that rewrite between styles, trained without pairs."""
+"""Models that rewrite between styles."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import torch
 from torch import Tensor, nn
@@ -14,7 +15,9 @@ from emb2emb_fast.models.aspects import Aspects
 from emb2emb_fast.models.base import Model
 from emb2emb_fast.models.config import StyleConfig
 from emb2emb_fast.models.language_model import LanguageModel
+from emb2emb_fast.models.rater import Rater
 from emb2emb_fast.models.text_classifier import TextClassifier
+from emb2emb_fast.models.transducer import Transducer
 from emb2emb_fast.models.vocabulary import Vocabulary
 
 
@@ -68,3 +71,35 @@ class FillingModel(StyleModel):
         """Only what sets the style's offset apart from its aspect's is scaled. The rest says "fill a blank"."""
         shared = self.fill_offsets.weight[self.aspects.spans[self.aspects.aspect_of[style]]].mean(0)
         return z + shared + scale * (self.fill_offsets.weight[style] - shared)
+
+
+class TransducerModel(FillingModel):
+    """One that pairs have also taught to edit, and that can rate a rewrite."""
+
+    def __init__(self, config: StyleConfig, autoencoder: AutoencoderModule, vocabulary: Vocabulary) -> None:
+        super().__init__(config, autoencoder, vocabulary)
+        if (sizes := config.components.transducer) is None or len(config.aspects) > 1:
+            raise InputError("a transducer needs its sizes, and styles of one aspect")
+        self.own_words = {form: place for place, form in enumerate(sizes.words.split(), 1)}
+        widths = [network.embedding.embedding_dim for network in self._embedded()]
+        self.transducer = Transducer(sizes, sum(widths) + 1, len(self.styles), widths[0])
+        self.rater = Rater()
+
+    def embeddings(self) -> list[Tensor]:
+        """Each frozen network's, at a spread of about a half."""
+        tables = (network.embedding.weight.detach() for network in self._embedded())
+        return [table / (2 * table.std()) for table in tables]
+
+    @cached_property
+    def own_embeddings(self) -> Tensor:
+        """In the language model: zeros for any other word, and then the mean piece of each of the transducer's own."""
+        table = self.language_model.embedding.weight.detach()
+        means = [table[list(self.vocabulary.pieces(form))].mean(0) for form in self.own_words]
+        return torch.stack([torch.zeros_like(table[0]), *means])
+
+    def fit(self, context: Tensor, tokens: Tensor) -> Tensor:
+        """The language model's log probability of each token, after features that it gave."""
+        return (context * self.language_model.embedding(tokens)).sum(-1) + self.language_model.output_bias[tokens]
+
+    def _embedded(self) -> tuple[LanguageModel, LSTMAutoencoder, TextClassifier]:
+        return self.language_model, self.autoencoder, self.text_classifier

@@ -39,7 +39,7 @@ _MOST_CAPITALIZED = 2000
 
 
 def new_model(
-    examples: Examples, tokenizer: Tokenizer, recipe: Recipe, source: AutoencoderSource, system: System
+    examples: Examples, tokenizer: Tokenizer, recipe: Recipe, source: AutoencoderSource, system: System, plain: bool = False
 ) -> Model:
     """It has no methods and no checker until it has been calibrated."""
     autoencoder, base = source.autoencoder or new_autoencoder(recipe.autoencoder, tokenizer), source.model
@@ -47,6 +47,8 @@ def new_model(
     counts.update(examples.words.most_common(_MOST_WORDS))
 
     config = _config(examples, _text_rules(examples, counts, base), recipe, source, system)
+    if isinstance(config, PairConfig) and system == "emb2emb" and not plain:
+        config.components.text_classifier = TextClassifierConfig(*recipe.critic)
     config.fills_blanks = source.fills_blanks if source.autoencoder else recipe.mask > 0
     config.taught = base.config.taught if base else source.autoencoder is None and recipe.mask > 0 and recipe.teach
     model = build_model(config, autoencoder, Vocabulary(tokenizer, counts))

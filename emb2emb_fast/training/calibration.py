@@ -15,6 +15,7 @@ from emb2emb_fast.models.pairs import Emb2EmbModel, PairModel
 from emb2emb_fast.models.styles import FillingModel, StyleModel
 from emb2emb_fast.rewriting.checkers.clauses import ClauseSettings
 from emb2emb_fast.rewriting.checkers.cosine import CosineSettings
+from emb2emb_fast.rewriting.checkers.sides import SidesSettings
 from emb2emb_fast.rewriting.editors.blank_fill.settings import BlankFillSettings
 from emb2emb_fast.rewriting.editors.guided import Guided, GuidedSettings
 from emb2emb_fast.rewriting.editors.moves import MOVES, Move, MoveSettings, move, moves_of
@@ -26,12 +27,14 @@ from emb2emb_fast.text.passages import Passage
 from emb2emb_fast.text.words import word_forms
 from emb2emb_fast.training.corpus import Corpus
 from emb2emb_fast.training.embeddings import encode
+from emb2emb_fast.training.examples import SOURCE
 from emb2emb_fast.training.shares import stated_shares
 
 _WANTED_ACCURACY = 0.88
 _DOUBLINGS, _HALVINGS = 9, 3
 _PAIR_MULTIPLIERS, _EDIT_COSTS = (1.0, 2.0, 3.0), (4.0, 2.0, 1.0)
 _CALIBRATION_BEAM = 4
+_SOURCES_LEFT_ALONE = 0.1  # at most, though they need an edit
 
 
 @torch.no_grad()
@@ -84,6 +87,17 @@ def give_plain_methods(model: PairModel) -> None:
     if isinstance(model, Emb2EmbModel):
         model.config.methods.update(moves.items())
     model.config.checker = CheckerConfig("cosine", stored(CosineSettings()))
+
+
+@torch.no_grad()
+def calibrate_sides(model: PairModel, pairs: Corpus) -> None:
+    """Let the text classifier check, if there is one. The less it tells the sides apart, the surer it must be."""
+    if model.text_classifier is None:
+        return
+    sources = pairs.select(pairs.labels[:, 0] == SOURCE)
+    logits = model.text_classifier(sources.padded().to(model.device))[:, 1] if len(sources) else torch.zeros(1)
+    least = max(round(float(logits.quantile(1 - _SOURCES_LEFT_ALONE)), 3), 0.0)
+    model.config.checker = CheckerConfig("sides", stored(SidesSettings(least)))
 
 
 @torch.no_grad()

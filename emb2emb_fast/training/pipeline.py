@@ -207,7 +207,7 @@ def train(
         with workspace(folder, hashlib.sha256(identity.encode()).hexdigest(), overwrite) as run.folder:
             tokenizer = source.tokenizer or _tokenizer(run, examples, recipe.vocabulary)
             run.reseed("model")
-            model = new_model(examples, tokenizer, recipe, source, known_system).to(target)
+            model = new_model(examples, tokenizer, recipe, source, known_system, plain).to(target)
             corpus = Corpus.of(examples, model.vocabulary.pieces)
             is_warm = source.filling_model is not None
             trained, held = corpus.split(seed)

@@ -115,7 +115,8 @@ def _record_epochs(model: Model, position: StageProgress, pairs: int) -> None:
 
 def _train_emb2emb(training: Training, model: Emb2EmbModel) -> None:
     run = training.run
-    training.plan({"embeddings": 8, "mapping": 12}, autoencoder=200)
+    training.plan({"embeddings": 8, "mapping": 12} | ({"critic": 8} if model.text_classifier else {}), autoencoder=200)
+    text_models.train_side_classifier(run, model, training.corpus, training.recipe)
     seconds_each = training.prepare_autoencoder(model)
 
     run.reseed("embeddings")
@@ -128,6 +129,7 @@ def _train_emb2emb(training: Training, model: Emb2EmbModel) -> None:
 
     _round_to_half(model)
     calibration.give_plain_methods(model)
+    calibration.calibrate_sides(model, text_models.labelled_by_side(training.held_out))
     if model.reads_tokens:
         first = slice(min(validation.affordable(run, model, seconds_each, passes=150), 300))
         calibration.calibrate_guided_decoding(model, *(side.select(first) for side in _sides(training.held_out)))

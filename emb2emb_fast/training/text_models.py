@@ -6,10 +6,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from emb2emb_fast.models.aspects import Aspects
+from emb2emb_fast.models.aspects import Aspect, Aspects
+from emb2emb_fast.models.pairs import PairModel
 from emb2emb_fast.models.styles import FillingModel, StyleModel
+from emb2emb_fast.models.text_classifier import TextClassifier
 from emb2emb_fast.text.tokenizer import END, MASK, PAD
+from emb2emb_fast.text.words import word_forms
 from emb2emb_fast.training.corpus import Corpus
+from emb2emb_fast.training.examples import TARGET
 from emb2emb_fast.training.loop import Run
 from emb2emb_fast.training.recipes import Recipe
 from emb2emb_fast.training.shares import UNSTATED, label_shares, stated_shares
@@ -18,6 +22,7 @@ from emb2emb_fast.training.softmax import sampled_logits
 _HIDDEN_SHARE = 0.05  # so that the text classifier knows the mask, which saliency shows it
 _NORMALIZATION_WEIGHT = 0.1
 _STATED = 1.0  # log-odds
+_SIDES = Aspects([Aspect("", ["source", "target"])])
 
 
 class Balance:
@@ -45,16 +50,38 @@ def draw_styles(model: StyleModel, labels: Tensor) -> tuple[Tensor, Tensor]:
 def train_text_classifier(run: Run, model: StyleModel, corpus: Corpus, recipe: Recipe) -> None:
     """It reads a table's texts whole, and its maximum over positions finds where each aspect is spoken of."""
     corpus = corpus.labelled().documents()
-    balance = Balance(model.aspects, corpus.labels)
+    epochs = max(3, recipe.epochs_for(800 * len(model.aspects.all), corpus))
+    _fit_classifier(run, model.text_classifier, model.aspects, corpus, recipe, epochs)
+
+
+def labelled_by_side(corpus: Corpus) -> Corpus:
+    """A corpus's pairs. A source that its target leaves as it is counts as a target."""
+    paired = corpus.labelled()
+    texts, labels = paired.texts(), paired.labels.clone()
+    is_kept = [word_forms(source) == word_forms(target) for source, target in zip(texts[::2], texts[1::2], strict=True)]
+    labels[::2][torch.tensor(is_kept, dtype=torch.bool)] = TARGET
+    return replace(paired, labels=labels)
+
+
+def train_side_classifier(run: Run, model: PairModel, corpus: Corpus, recipe: Recipe) -> None:
+    """If the model has one."""
+    if model.text_classifier is not None:
+        corpus = labelled_by_side(corpus)
+        _fit_classifier(run, model.text_classifier, _SIDES, corpus, recipe, max(2, recipe.epochs_for(150, corpus)))
+
+
+def _fit_classifier(
+    run: Run, classifier: TextClassifier, aspects: Aspects, corpus: Corpus, recipe: Recipe, epochs: float
+) -> None:
+    balance, device = Balance(aspects, corpus.labels), classifier.embedding.weight.device
 
     def loss(rows: Tensor) -> Tensor:
         tokens, (shares, weights) = corpus.padded(rows), balance(corpus.labels[rows])
         hide = (tokens > END) & (torch.rand(tokens.shape) < _HIDDEN_SHARE)
-        odds = model.text_classifier(tokens.masked_fill(hide, MASK).to(model.device))
-        return (F.softplus(-odds) * (shares * weights).to(model.device)).sum(1).mean()
+        odds = classifier(tokens.masked_fill(hide, MASK).to(device))
+        return (F.softplus(-odds) * (shares * weights).to(device)).sum(1).mean()
 
-    epochs = max(3, recipe.epochs_for(800 * len(model.aspects.all), corpus))
-    run.fit("critic", loss, lambda: corpus.batches(2 * recipe.batch_tokens), epochs, {model.text_classifier: 4e-3})
+    run.fit("critic", loss, lambda: corpus.batches(2 * recipe.batch_tokens), epochs, {classifier: 4e-3})
 
 
 @torch.no_grad()

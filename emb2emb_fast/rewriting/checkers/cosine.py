@@ -1,4 +1,4 @@
-"""The checker of a model trained on pairs, which has no classifier: a rewrite must lie near its source's image."""
+"""The checker of a model trained on pairs that has no classifier: a rewrite must lie near its source's image."""
 
 from collections.abc import Sequence
 

@@ -10,6 +10,7 @@ from emb2emb_fast.rewriting.editors.climb import Climb
 from emb2emb_fast.rewriting.editors.guided import Guided
 from emb2emb_fast.rewriting.editors.latent_move import LatentMove
 from emb2emb_fast.rewriting.editors.pretrained.editor import Pretrained
+from emb2emb_fast.rewriting.editors.transduce import Transduce
 from emb2emb_fast.rewriting.parts import StoredSettings
 from emb2emb_fast.rewriting.protocols import Editor
 
@@ -19,6 +20,7 @@ EDITORS: dict[str, Callable[[Model, StoredSettings], Editor]] = {
     "guided": Guided,
     "latent-move": LatentMove,
     "pretrained": Pretrained,
+    "transduce": Transduce,
 }
 
 
