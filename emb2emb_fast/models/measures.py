@@ -73,7 +73,9 @@ def _of_style_left(model: TransducerModel, table: WordTable, new: Read) -> list[
 
 def _of_fluency(table: WordTable, old: Read, new: Read, scripts: Scripts) -> list[Tensor]:
     """A word's fit is how much likelier it is in its place than anywhere."""
-    old_fit, new_fit = ((read.fluency + 4 * table.rarity[read.sources.words] + 8) * _is_word(read) for read in (old, new))
+    old_fit, new_fit = (
+        (read.fluency + 4 * table.rarity[read.sources.words] + 8) * _is_word(read) for read in (old, new)
+    )
     places = count_before(scripts.actions != DROP).clamp(max=new_fit.shape[1] - 1)
     fit = new_fit.gather(1, places)
     is_edit = (scripts.actions == DROP) | (scripts.actions == WRITE)

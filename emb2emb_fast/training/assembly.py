@@ -39,7 +39,12 @@ _MOST_CAPITALIZED = 2000
 
 
 def new_model(
-    examples: Examples, tokenizer: Tokenizer, recipe: Recipe, source: AutoencoderSource, system: System, plain: bool = False
+    examples: Examples,
+    tokenizer: Tokenizer,
+    recipe: Recipe,
+    source: AutoencoderSource,
+    system: System,
+    plain: bool = False,
 ) -> Model:
     """It has no methods and no checker until it has been calibrated."""
     autoencoder, base = source.autoencoder or new_autoencoder(recipe.autoencoder, tokenizer), source.model

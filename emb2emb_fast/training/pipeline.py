@@ -24,6 +24,7 @@ from emb2emb_fast.text.frames import Frame
 from emb2emb_fast.text.limits import column_names
 from emb2emb_fast.text.rules import check_language
 from emb2emb_fast.text.tokenizer import Tokenizer
+from emb2emb_fast.training import teaching
 from emb2emb_fast.training.assembly import new_model
 from emb2emb_fast.training.corpus import Corpus
 from emb2emb_fast.training.denoising import pipeline as denoising
@@ -169,7 +170,7 @@ def train(
         start = denoising.find_start(autoencoder)
         if start is None and teacher is not None:
             raise InputError('a teacher serves only autoencoder="pretrained", or a model that was trained so')
-        if start is not None:
+        if start is not None or (isinstance(pairs, Sequence) and len(pairs) == 3):
             refused = {
                 "unpaired styles without a teacher; give one (--teacher)": is_unpaired and teacher is None,
                 "unlabelled text": unlabelled is not None and next(iter(unlabelled), None) is not None,
@@ -177,6 +178,11 @@ def train(
                 "a system": system != "emb2emb",
                 "a mapping": (mapping, mapping_layers) != ("offsetnet", 1),
             }
+            if start is None:
+                if is_unpaired:
+                    raise InputError("give only one of styles, a labelled table and pairs")
+                course = teaching.read_course(autoencoder, pairs or (), readings, epochs, only_checker, refused)
+                return teaching.teach(run, course, target, folder, overwrite)
             denoising.refuse(refused)
             commission = None
             if teacher is not None:
@@ -184,6 +190,8 @@ def train(
                 commission = Commission.of(teacher, unpaired, teacher_pairs, seed)
             given = Given(pairs, readings, language, epochs, only_checker)
             return train_on_denoiser(run, start, given, commission, target, folder, overwrite)
+        if readings is not None or only_checker:
+            raise InputError('a checker is trained only from pairs with styles, or with autoencoder="pretrained"')
         examples = Examples(styles, rows, pairs, unlabelled, (no_label, unstated), scratch_folder(folder), language)
         recipe = choose_recipe(preset, examples.words.total(), run.seconds)
         recipe = reshape(recipe, cell, layers, latent_size) if reshaped else recipe

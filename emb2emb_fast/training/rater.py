@@ -65,7 +65,9 @@ def train_rater(run: Run, model: TransducerModel, synthetic: Sequence[Rated], re
 def measures_of(model: TransducerModel, pairs: Sequence[WordPair]) -> Tensor:
     found = torch.empty(len(pairs), MEASURES, device=model.device)
     for style in {pair.style for pair in pairs}:
-        order = sorted((at for at, pair in enumerate(pairs) if pair.style == style), key=lambda at: len(pairs[at].source))
+        order = sorted(
+            (at for at, pair in enumerate(pairs) if pair.style == style), key=lambda at: len(pairs[at].source)
+        )
         for start in range(0, len(order), _AT_ONCE):
             rows = order[start : start + _AT_ONCE]
             sources, targets = ([pairs[at][side] for at in rows] for side in (0, 1))

@@ -4,7 +4,7 @@ import hashlib
 import os
 import random
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import torch
@@ -48,7 +48,11 @@ def read_course(
     readings: PathLike | Frame | None,
     epochs: float | None,
     only_checker: bool,
+    refused: Mapping[str, bool],
 ) -> Course:
+    """`refused` says of each setting that this run has no use for whether it was given."""
+    if given := [name for name, is_given in refused.items() if is_given]:
+        raise InputError(f"pairs with styles teach a model that exists, which does not take {given[0]}")
     base = load_model(autoencoder) if isinstance(autoencoder, str | os.PathLike) else None
     if not isinstance(base, FillingModel) or len(base.config.aspects) > 1:
         raise InputError(

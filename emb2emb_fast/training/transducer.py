@@ -21,7 +21,7 @@ from emb2emb_fast.training.loop import Run
 
 _SIZES = {"own_size": 32, "word_size": 112, "encoder_size": 88, "decoder_size": 112, "head_size": 192}
 _MOST_WORDS = 2000
-_EPOCHS, _LEAST_STEPS = 12, 300
+_EPOCHS, _LEAST_STEPS = 10, 300
 _BATCH_STEPS = 1000
 _RATE = 4e-3
 _DROP_WEIGHT = 0.5
@@ -40,7 +40,9 @@ def with_transducer(base: FillingModel, pairs: Sequence[WordPair]) -> Transducer
     """`base`'s own networks, and an untrained transducer in the place of any that it had."""
     sizes = TransducerConfig(" ".join(_own_words(pairs, base.vocabulary.words)), **_SIZES)
     components = msgspec.structs.replace(base.config.components, transducer=sizes)
-    model = TransducerModel(msgspec.structs.replace(base.config, components=components), base.autoencoder, base.vocabulary)
+    model = TransducerModel(
+        msgspec.structs.replace(base.config, components=components), base.autoencoder, base.vocabulary
+    )
     for name, network in base.named_children():
         if name not in ("transducer", "rater"):
             setattr(model, name, network.eval().requires_grad_(False))
@@ -59,7 +61,9 @@ def train_transducer(run: Run, model: TransducerModel, pairs: Sequence[WordPair]
 
     def loss(rows: Tensor) -> Tensor:
         width, longest = int(sources.lengths[rows].max()), int(steps[rows].max())
-        own = Sources(sources.words[rows, :width], sources.lengths[rows], sources.cues[rows, :width], sources.styles[rows])
+        own = Sources(
+            sources.words[rows, :width], sources.lengths[rows], sources.cues[rows, :width], sources.styles[rows]
+        )
         script = Scripts._make(part[rows, :longest] for part in scripts)
         scores, drop_logits = step_scores(model, table.words, own, script)
         is_word = torch.arange(width, device=model.device) < own.lengths[:, None]

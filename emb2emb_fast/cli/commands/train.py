@@ -48,7 +48,7 @@ def add_flags(parser: ArgumentParser) -> None:
         metavar="DIR",
         help='"pretrained" or pretrained:NAME for a frozen denoiser; that of a model folder or "bundled"; or hf:NAME',
     )
-    model.add_argument("--only-checker", action="store_true", help="of a model on a denoiser, train just the checker")
+    model.add_argument("--only-checker", action="store_true", help="of a model with a trained checker, train just that")
     model.add_argument("--preset", help="auto (default: sized to the corpus), small, standard, paper or wang")
     model.add_argument("--epochs", type=float, metavar="N", help="its passes over the text, at most")
     model.add_argument("--label-free", action="store_true", help="never show it the styles")
