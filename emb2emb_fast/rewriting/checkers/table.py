@@ -7,9 +7,9 @@ from emb2emb_fast.models.base import Model
 from emb2emb_fast.models.config import CheckerConfig
 from emb2emb_fast.rewriting.checkers.clauses import ClauseChecker
 from emb2emb_fast.rewriting.checkers.cosine import CosineChecker
-from emb2emb_fast.rewriting.checkers.trained import TrainedChecker
 from emb2emb_fast.rewriting.checkers.rated import RatedChecker
 from emb2emb_fast.rewriting.checkers.sides import SidesChecker
+from emb2emb_fast.rewriting.checkers.trained import TrainedChecker
 from emb2emb_fast.rewriting.parts import StoredSettings
 from emb2emb_fast.rewriting.protocols import Checker
 
