@@ -37,6 +37,15 @@ def test_supervised_emb2emb(autoencoder, tmp_path, mapping, layers):
     for method in "auto", "offset":
         assert toy.share_rewritten(ef.Rewriter.load(tmp_path), "formal", "casual", paired=True, method=method) >= 0.8
 
+    rewriter, frames = ef.Rewriter.load(tmp_path), toy.frames(20, 10_000)
+    right = rewriter.search(toy.in_style(frames, "casual"))
+    assert {(result.edits, result.success) for result in right} == {((), True)}
+    sources = toy.in_style(frames, "formal")
+    assert {result.reason for result in rewriter.search(sources, strength=0)} == {"no edit was found"}
+    elsewhere = [text.replace(" a ", " the ") for text in sources]
+    verdicts = rewriter.checker.check([*map(ef.Passage.unprotected, sources)], elsewhere, ())
+    assert {verdict.reason for verdict in verdicts} == {"the style did not change enough"}
+
 
 @pytest.mark.parametrize("system", ["s2s-scratch", "s2s-pretrain", "s2s-mlp", "s2s-freeze"])
 def test_sequence_to_sequence_baselines(autoencoder, system):
