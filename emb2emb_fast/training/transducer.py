@@ -14,9 +14,10 @@ from emb2emb_fast.models.config import TransducerConfig
 from emb2emb_fast.models.scripts import NO_STEP, Scripts, WordTable, step_scores
 from emb2emb_fast.models.styles import FillingModel, TransducerModel
 from emb2emb_fast.models.transducer import CUES, DROP, WRITE, Sources
+from emb2emb_fast.text.differences import changes_between
 from emb2emb_fast.text.frequencies import Frequencies
 from emb2emb_fast.text.words import is_plain
-from emb2emb_fast.training.faults import Spoiler, changes_between
+from emb2emb_fast.training.faults import Spoiler
 from emb2emb_fast.training.loop import Run
 
 _SIZES = {"own_size": 32, "word_size": 112, "encoder_size": 88, "decoder_size": 112, "head_size": 192}
