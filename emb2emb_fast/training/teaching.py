@@ -5,13 +5,15 @@ import os
 import random
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import torch
 
 from emb2emb_fast.errors import InputError
 from emb2emb_fast.models.config import CheckerConfig, MethodConfig
-from emb2emb_fast.models.storage import load_model
+from emb2emb_fast.models.rater import Rater
+from emb2emb_fast.models.storage import load_model, save_model
 from emb2emb_fast.models.styles import FillingModel, TransducerModel
 from emb2emb_fast.rewriting.checkers.rated import RatedSettings
 from emb2emb_fast.rewriting.editors.transduce import TransduceSettings
@@ -26,6 +28,7 @@ from emb2emb_fast.training.pairs import Judgment, Pair, read_judgments, read_pai
 from emb2emb_fast.training.rater import Rated, spoiled, train_rater
 from emb2emb_fast.training.transducer import WordPair, train_transducer, with_transducer
 from emb2emb_fast.training.verdict import HeldOut, assess
+from emb2emb_fast.training.workspace import workspace
 
 _SHARES = {"editor": 90, "checker": 4, "verdict": 4, "saving": 2}
 _MOST_HELD_OUT = 600
@@ -65,7 +68,15 @@ def read_course(
     return Course(base, pairs, [] if readings is None else read_judgments(readings, styles), epochs, only_checker)
 
 
-def identity(course: Course, seed: int) -> str:
+def teach(run: Run, course: Course, device: torch.device, out: Path | None, overwrite: bool) -> Rewriter:
+    with workspace(out, _identity(course, run.seed), overwrite) as run.folder:
+        model = _taught(run, course, device)
+        if out is not None:
+            save_model(model, out)
+    return Rewriter(model)
+
+
+def _identity(course: Course, seed: int) -> str:
     """What a checkpoint must have been made with."""
     digest = hashlib.sha256(repr((course.pairs, course.judgments, course.only_checker, seed)).encode())
     for weight in course.base.parameters():
@@ -73,7 +84,7 @@ def identity(course: Course, seed: int) -> str:
     return digest.hexdigest()
 
 
-def teach(run: Run, course: Course, device: torch.device) -> TransducerModel:
+def _taught(run: Run, course: Course, device: torch.device) -> TransducerModel:
     run.plan({name: share for name, share in _SHARES.items() if name != "editor" or not course.only_checker})
     base = course.base.to(device)
     forms = Reader(base.config.text, base.vocabulary.words).forms
@@ -85,7 +96,7 @@ def teach(run: Run, course: Course, device: torch.device) -> TransducerModel:
     run.reseed("model")
     if course.only_checker and isinstance(base, TransducerModel):
         model, record = base, {name: base.config.training.get(name) for name in ("pairs", "epochs")}
-        model.rater = type(model.rater)().to(device)
+        model.rater = Rater().to(device)
     else:
         model = with_transducer(base, list(trained.values()))
         epochs = train_transducer(run, model, list(trained.values()), course.epochs)
