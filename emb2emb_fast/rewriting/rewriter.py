@@ -205,7 +205,7 @@ class Rewriter:
 
         Example:
             >>> ef.Rewriter.load().rewrite(["The soup was terrible."], to="positive")
-            ['The soup was delicious.']
+            ['The soup was great.']
         """
         values = list(column_values(texts))
         results = self.stream(values, to, method, strength, beam, n=n, **keywords)

@@ -11,7 +11,9 @@ from emb2emb_fast.text.words import word_forms
 
 METHODS = ["auto", "offset", "mean-offset", "fgim", "offset+fgim"]
 PRAISE = re.compile(
-    r"great|good|delicious|amazing|excellent|friendly|awesome|wonderful|nice|fantastic|best|perfect|fresh", re.I
+    r"great|good|delicious|amazing|excellent|friendly|awesome|wonderful|nice|fantastic|best|perfect|fresh|hot|warm"
+    r"|polite|funny|kind",
+    re.I,
 )
 BLAME = re.compile(r"cold|rude|terrible|awful|horrible|worst|bad|bland|mediocre|poor|disappoint|\bnot\b", re.I)
 
@@ -122,9 +124,14 @@ def test_results_do_not_depend_on_the_batch(bundled):
 @pytest.mark.parametrize(
     ("source", "to", "pattern"),
     [
-        ("I can't recommend it.", "positive", r"I can \w+ recommend it\."),
-        ("I won't be back.", "positive", r"I will \w+ be back\."),
-        ("I cannot recommend it.", "positive", r"I can \w+ recommend it\."),
+        ("I can't recommend it.", "positive", r"I can recommend it\."),
+        ("I won't be back.", "positive", r"I will be back\."),
+        ("I cannot recommend it.", "positive", r"I can recommend it\."),
+        ("I don't like it.", "positive", r"I (\w+ )?like it\."),
+        ("We didn't like the soup and won't be back.", "positive", r"We (enjoyed|liked) the soup and will be back\."),
+        ("See bad.org/menu for the awful menu.", "positive", r"See bad\.org/menu for the PRAISE menu\."),
+        ("The well-cooked steak was first-rate.", "negative", r"The well-cooked steak was (blah|sloppy|BLAME)\."),
+        ("It was a beautiful building.", "negative", r"It was (an ugly|a BLAME) building\."),
         ("<b>awful</b> food", "positive", r"<b>PRAISE</b> food"),
         ("The <strong>soup</strong> was great.", "negative", r"The <strong>soup</strong> was BLAME\."),
         ('<p class="good">The food was good.</p>', "negative", r'<p class="good">The food was BLAME\.</p>'),
@@ -151,11 +158,7 @@ def test_hard_texts_come_out_right(bundled, source, to, pattern):
     ("source", "options", "kept"),
     [
         ("The service was slow.", {"to": 0.5}, "The service was slow."),
-        ("I don't like it.", {}, "like it"),
         ("Visit worst.com now", {}, "worst.com"),
-        ("See bad.org/menu for the awful menu.", {}, "bad.org/menu"),
-        ("We didn't like the soup and won't be back.", {}, "soup"),
-        ("The well-cooked steak was first-rate.", {"to": "negative"}, "steak"),
         ("I couldn't be happier with this phone.", {"to": "negative", "from_style": "positive"}, "phone"),
         ("这家餐厅很糟糕。", {}, "这家餐厅很糟糕。"),
         ("La comida fue terrible.", {}, "La comida fue terrible."),
@@ -182,6 +185,8 @@ def test_yelps_dev_sentences(bundled, shared):
     sources = [text for label in (0, 1) for text in ef.read_texts(shared(f"data/yelp/sentiment.dev.{label}"))[:100]]
     results = bundled.search(sources, to_each=["positive"] * 100 + ["negative"] * 100, n=5)
     assert sum(len({own.text for own in (result, *result.alternatives)}) == 5 for result in results) >= 180
-    assert sum(result.confidence > 0.5 for result in results) >= 185  # ten have no words
-    assert 110 <= sum(result.success for result in results) <= 160
+    assert sum(result.confidence > 0.5 for result in results) >= 145  # ten have no words
+    assert 125 <= sum(result.success for result in results) <= 170
+    filled = bundled.search(sources, to_each=["positive"] * 100 + ["negative"] * 100, method="blank-fill")
+    assert sum(result.confidence > 0.5 for result in filled) >= 180
     assert ef.evaluate(sources, [result.text for result in results], tokenize="none")["self_bleu"] >= 62

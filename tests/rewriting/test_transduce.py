@@ -14,8 +14,10 @@ TEXTS = ["the inattentive waiter was rude and the soup was cold .", "i hated it 
 
 def test_the_search_scores_an_edit_as_training_does(bundled):
     model = bundled._model
-    editor = Transduce(model, {"copy_weight": 1, "word_weight": 1})
-    found = [next(own) for own in editor.propose([*map(ef.Passage.unprotected, TEXTS)], [ef.Target(0, 1)], ef.Options())]
+    editor = Transduce(model, {"copy_weight": 1, "word_weight": 1, "style_weight": 0})
+    found = [
+        next(own) for own in editor.propose([*map(ef.Passage.unprotected, TEXTS)], [ef.Target(0, 1)], ef.Options())
+    ]
     sources = [*map(word_forms, TEXTS)]
     rewrites = [word_forms(apply_edits(text, best.edits)) for text, best in zip(TEXTS, found, strict=True)]
     table = WordTable(model, [*sources, *rewrites])

@@ -13,7 +13,7 @@ from emb2emb_fast.models.config import GRAMMAR, MEANING, OK, STYLE, Stored
 from emb2emb_fast.models.measures import drop_logits, measure
 from emb2emb_fast.models.scripts import WordTable
 from emb2emb_fast.models.styles import TransducerModel
-from emb2emb_fast.rewriting.checkers.clauses import CLAUSE_LEFT, STYLE_MISSED, UNCHANGED, ClauseChecker, ClauseSettings
+from emb2emb_fast.rewriting.checkers.clauses import CLAUSE_LEFT, UNCHANGED, ClauseChecker, ClauseSettings
 from emb2emb_fast.rewriting.parts import Share, StoredSettings, required, stored
 from emb2emb_fast.rewriting.protocols import Reading, Stance, Verdict
 from emb2emb_fast.rewriting.targets import Target
@@ -73,9 +73,8 @@ class RatedChecker:
     def _verdict(self, source: list[str], text: list[str], chances: list[float], confidence: float) -> Verdict:
         if text == source:
             return Verdict(confidence, UNCHANGED, quality=self._quality(0.0))
-        reason = None
-        if chances[OK] < self._settings.least_quality:
-            reason = STYLE_MISSED if confidence < 0.5 else REASONS[max(REASONS, key=chances.__getitem__)]
+        is_accepted = chances[OK] >= self._settings.least_quality
+        reason = None if is_accepted else REASONS[max(REASONS, key=chances.__getitem__)]
         return Verdict(confidence, reason, quality=self._quality(chances[OK]))
 
     def _quality(self, probability: float) -> float | None:

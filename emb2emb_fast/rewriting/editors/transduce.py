@@ -31,6 +31,7 @@ from emb2emb_fast.text.passages import Passage
 from emb2emb_fast.text.tokenizer import START
 
 _HYPOTHESES = 2048  # at a time
+_PLAIN_LOGIT = 3.0  # log-odds beyond this, either way, change nothing
 
 
 class TransduceSettings(Stored, frozen=True):
@@ -40,6 +41,8 @@ class TransduceSettings(Stored, frozen=True):
     copy_weight: Positive = 1.5  # of a copy's log probability, at strength 1
     word_weight: Positive = 0.7  # below 1, since an edit is no worse for having many synonyms
     unlikely_writing: Weight = 6.0  # nats; no word is tried where writing costs more
+    reranked: Few = 8  # the results that the text classifier reads
+    style_weight: Weight = 0.3  # nats for each unit of its log-odds, at strength 1
     graded: BlankFillSettings = BlankFillSettings()  # for a target between two styles, of which pairs teach nothing
 
 
@@ -89,19 +92,38 @@ class Transduce:
         weighted = msgspec.structs.replace(settings, copy_weight=settings.copy_weight * options.strength)
         space = _Steps(model, table.words, table.read(forms, style).sources, limits, writing, weighted)
         steps = max(map(len, forms)) + settings.spare_steps
-        found = search(space, space.begin(), steps, beam, options.wanted + 1, period=look_every(writing.vectors))
-        paths, lengths, scores = (part.tolist() for part in found)
+        results = max(options.wanted + 1, settings.reranked)
+        found = search(space, space.begin(), steps, beam, results, period=look_every(writing.vectors))
 
-        def candidates(row: int) -> Iterator[Candidate]:
-            for path, length, score in zip(paths[row], lengths[row], scores[row], strict=True):
-                if math.isfinite(score) and length <= len(forms[row]) + settings.spare_steps:
-                    lent_stop = len(passages[row].words)
-                    draft = [item for item in self._draft(path[:length], numbers[row]) if item != lent_stop]
-                    if model.config.text.language == "en":
-                        draft = with_fitting_articles(passages[row], draft)
-                    yield candidate(model, passages[row], draft, score)
+        ranked: list[list[_Scored]] = []
+        for own, *row in zip(numbers, *(part.tolist() for part in found), strict=True):
+            longest = len(own) + settings.spare_steps  # whatever the other passages of the batch allow
+            ended = ((path[:size], score) for path, size, score in zip(*row, strict=True) if size <= longest)
+            ranked.append([_Scored([*self._draft(path, own)], score) for path, score in ended if math.isfinite(score)])
+        return [*map(self._candidates, passages, self._reranked(ranked, sources, style, options.strength))]
 
-        return [candidates(row) for row in range(len(passages))]
+    def _reranked(
+        self, ranked: Sequence[list["_Scored"]], sources: Sequence[Source], style: int, strength: float
+    ) -> Iterator[list["_Scored"]]:
+        """Among the first few, a word that plainly has the style beats a mild synonym."""
+        count, weight = self._settings.reranked, self._settings.style_weight * strength
+        texts = [
+            [item if isinstance(item, str) else source.forms[item] for item in draft]
+            for source, own in zip(sources, ranked, strict=True)
+            for draft, _ in own[:count]
+        ]
+        logits = self._model.style_odds(texts)[:, style].clamp(-_PLAIN_LOGIT, _PLAIN_LOGIT).tolist() if texts else []
+        costs = (weight * (_PLAIN_LOGIT - logit) for logit in logits)
+        for own in ranked:
+            first = [_Scored(draft, score - next(costs)) for draft, score in own[:count]]
+            yield [*sorted(first, key=lambda one: -one.score), *own[count:]]
+
+    def _candidates(self, passage: Passage, ranked: Sequence["_Scored"]) -> Iterator[Candidate]:
+        for with_stop, score in ranked:
+            draft = [item for item in with_stop if item != len(passage.words)]  # a bare word was lent a full stop
+            if self._model.config.text.language == "en":
+                draft = with_fitting_articles(passage, draft)
+            yield candidate(self._model, passage, draft, score)
 
     def _draft(self, path: Sequence[int], numbers: Sequence[int]) -> Iterator[int | str]:
         unread = iter(numbers)
@@ -112,6 +134,11 @@ class Transduce:
                 yield next(unread)
             else:
                 next(unread)
+
+
+class _Scored(NamedTuple):
+    draft: list[int | str]
+    score: float
 
 
 class _Writing(NamedTuple):
