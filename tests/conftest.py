@@ -12,7 +12,7 @@ from hypothesis import HealthCheck, settings
 import emb2emb_fast as ef
 from emb2emb_fast.autoencoders.lstm import LSTMConfig
 from emb2emb_fast.ops.reference.fgim import new_found
-from emb2emb_fast.training import loop, recipes
+from emb2emb_fast.training import loop, recipes, transducer
 
 settings.register_profile(
     "quick", max_examples=40, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -119,6 +119,19 @@ def toy_folder(tmp_path_factory):
     with warnings.catch_warnings():
         warnings.simplefilter("error", UserWarning)
         ef.train(toy.corpus(450, tuple(toy.PHRASES)), folder, progress=False)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def taught_folder(toy_folder, tmp_path_factory):
+    """The toy model, taught from pairs."""
+    folder = tmp_path_factory.mktemp("taught")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(transducer, "_SIZES", dict.fromkeys(transducer._SIZES, 32))
+        patch.setattr(transducer, "_BATCH_STEPS", 300)
+        patch.setattr(transducer, "_RATE", 1e-2)
+        patch.setattr(transducer, "_LEAST_STEPS", 1)
+        ef.train(out=folder, pairs=toy.styled_pairs(300), autoencoder=toy_folder, epochs=8, progress=False)
     return folder
 
 

@@ -28,6 +28,16 @@ def corpus(count, styles=("formal", "casual")):
     return {style: in_style(pool[number :: len(styles)], style) for number, style in enumerate(styles)}
 
 
+def styled_pairs(count):
+    """The sources, their targets and the targets' styles, in every direction."""
+    directions = itertools.cycle(itertools.permutations(PHRASES, 2))
+    rows = [
+        (*in_style([frame], source), *in_style([frame], target), target)
+        for frame, (source, target) in zip(frames(count), directions, strict=False)
+    ]
+    return [list(column) for column in zip(*rows, strict=True)]
+
+
 def share_rewritten(rewriter, source, target, count=100, paired=False, **settings):
     """Of unseen sentences, the share that gets the other phrase and keeps all the rest."""
     unseen = frames(count, skip=10_000)

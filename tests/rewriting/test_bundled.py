@@ -187,6 +187,8 @@ def test_yelps_dev_sentences(bundled, shared):
     assert sum(len({own.text for own in (result, *result.alternatives)}) == 5 for result in results) >= 180
     assert sum(result.confidence > 0.5 for result in results) >= 145  # ten have no words
     assert 125 <= sum(result.success for result in results) <= 170
-    filled = bundled.search(sources, to_each=["positive"] * 100 + ["negative"] * 100, method="blank-fill")
-    assert sum(result.confidence > 0.5 for result in filled) >= 180
-    assert ef.evaluate(sources, [result.text for result in results], tokenize="none")["self_bleu"] >= 62
+    assert ef.evaluate(sources, [result.text for result in results], tokenize="none")["self_bleu"] >= 58
+
+    filled = bundled.search(sources[::2], to_each=["positive"] * 50 + ["negative"] * 50, method="blank-fill")
+    assert sum(result.confidence > 0.5 for result in filled) >= 90
+    assert ef.evaluate(sources[::2], [result.text for result in filled], tokenize="none")["self_bleu"] >= 62

@@ -17,12 +17,17 @@ from emb2emb_fast.rewriting.editors.table import EDITORS
 FORMATS = Path(__file__).parent / "formats"
 SOURCES = toy.in_style(toy.frames(4, 10_000), "formal")
 CASES = [("1", "blank-fill"), ("1", "climb"), ("1", "latent-move"), ("1-pairs", "guided"), ("1-pairs", "latent-move")]
+CASES += [("taught", "transduce")]
+
+
+def folder_of(request, name):
+    return request.getfixturevalue("taught_folder") if name == "taught" else FORMATS / name
 
 
 @pytest.fixture(scope="module", params=CASES, ids="-".join)
 def search(request):
     folder, editor = request.param
-    rewriter = ef.Rewriter.load(FORMATS / folder)
+    rewriter = ef.Rewriter.load(folder_of(request, folder))
     return lambda texts, **options: rewriter.search(texts, "casual" if rewriter.styles else None, editor, **options)
 
 
@@ -86,12 +91,13 @@ def test_the_edits_give_the_text_and_odd_text_loses_nothing(search, texts, space
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="the mock is for machines without a GPU")
 @pytest.mark.parametrize(("folder", "editor"), CASES)
-def test_a_gpu_gives_the_same_rewrites(folder, editor):
+def test_a_gpu_gives_the_same_rewrites(request, folder, editor):
     texts = [*SOURCES, "<b>With all due respect</b>, Bob hid 3 zorblats.", "judge"]
     options = {"to": None if "pairs" in folder else "casual", "method": editor, "n": 2, "ban": ["barn"]}
-    wanted = ef.Rewriter.load(FORMATS / folder).rewrite(texts, **options)
+    path = folder_of(request, folder)
+    wanted = ef.Rewriter.load(path).rewrite(texts, **options)
     with mock_gpu.plugged_in(), ef.use_backend("torch"):
-        assert ef.Rewriter.load(FORMATS / folder, "cuda").rewrite(texts, **options) == wanted
+        assert ef.Rewriter.load(path, "cuda").rewrite(texts, **options) == wanted
 
 
 def test_the_contributing_guides_editor(monkeypatch):

@@ -234,4 +234,4 @@ def test_a_hub_name_fetches_only_the_three_files(folder, monkeypatch, tmp_path):
 
 
 def test_the_bundled_model_is_small():
-    assert sum(path.stat().st_size for path in BUNDLED.iterdir()) <= 25e6
+    assert sum(path.stat().st_size for path in BUNDLED.iterdir()) <= 12e6

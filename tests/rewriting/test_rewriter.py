@@ -25,7 +25,7 @@ def rewriter():
 @pytest.fixture
 def command(monkeypatch, capsys):
     monkeypatch.setitem(EDITORS, "swap", lambda model, settings: Swap())
-    monkeypatch.setitem(CHECKERS, "clauses", lambda model, settings: WordList())
+    monkeypatch.setitem(CHECKERS, "rated", lambda model, settings: WordList())
 
     def run(*arguments, status=0):
         assert main(["rewrite", "--to", "positive", "--method", "swap", *arguments]) == status

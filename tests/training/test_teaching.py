@@ -8,31 +8,14 @@ import torch
 import toy
 
 import emb2emb_fast as ef
-from emb2emb_fast.training import transducer
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 DIRECTIONS = list(itertools.permutations(toy.PHRASES, 2))
-ROWS = [
-    (*toy.in_style([frame], source), *toy.in_style([frame], target), target)
-    for frame, (source, target) in zip(toy.frames(300), itertools.cycle(DIRECTIONS))
-]
-COLUMNS = [list(column) for column in zip(*ROWS, strict=True)]
+COLUMNS = toy.styled_pairs(300)
 
 
-@pytest.fixture(scope="module")
-def taught(toy_folder, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("taught")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(transducer, "_SIZES", dict.fromkeys(transducer._SIZES, 32))
-        patch.setattr(transducer, "_BATCH_STEPS", 300)
-        patch.setattr(transducer, "_RATE", 1e-2)
-        patch.setattr(transducer, "_LEAST_STEPS", 1)
-        ef.train(out=folder, pairs=COLUMNS, autoencoder=toy_folder, epochs=8, progress=False)
-    return folder
-
-
-def test_it_learns_every_direction_and_keeps_all_that_it_had(taught, toy_folder):
-    rewriter, before = ef.Rewriter.load(taught), ef.Rewriter.load(toy_folder)
+def test_it_learns_every_direction_and_keeps_all_that_it_had(taught_folder, toy_folder):
+    rewriter, before = ef.Rewriter.load(taught_folder), ef.Rewriter.load(toy_folder)
     assert min(toy.share_rewritten(rewriter, *direction, count=20) for direction in DIRECTIONS) >= 0.9
     assert rewriter.training_record["passed"]
     weights = rewriter._model.state_dict()
@@ -40,18 +23,18 @@ def test_it_learns_every_direction_and_keeps_all_that_it_had(taught, toy_folder)
     assert rewriter.methods == before.methods
 
 
-def test_only_readings_give_a_quality_and_they_decide_it(taught):
+def test_only_readings_give_a_quality_and_they_decide_it(taught_folder):
     """This reader refuses every rewrite into one style."""
     sources, targets, styles = COLUMNS
     verdicts = ["meaning" if style == "pirate" else "ok" for style in styles]
     (source,) = toy.in_style(toy.frames(1, 10_000), "formal")
-    before = ef.Rewriter.load(taught)
+    before = ef.Rewriter.load(taught_folder)
     assert [(result.success, result.quality) for result in before.search([source], "pirate")] == [(True, None)]
 
     readings = {"source": sources, "rewrite": targets, "style": styles, "verdict": verdicts}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the verdict is not at issue
-        after = ef.train(pairs=COLUMNS, autoencoder=taught, readings=readings, only_checker=True, progress=False)
+        after = ef.train(pairs=COLUMNS, autoencoder=taught_folder, readings=readings, only_checker=True, progress=False)
     texts = toy.in_style(toy.frames(1, 10_000), "casual") + toy.in_style(toy.frames(1, 10_000), "pirate")
     passages = [ef.Passage.unprotected(source)]
     liked, refused = (after.checker.check(passages, [text], [ef.Target(0, at)])[0] for at, text in enumerate(texts, 1))
