@@ -23,8 +23,9 @@ class PairModel(Model):
         is_mapped = config.system not in ("s2s-scratch", "s2s-pretrain")
         size = autoencoder.latent_size
         self.mapping = new_mapping(mapping.kind, mapping.layers, size) if is_mapped else nn.Identity()
-        sizes = config.components.text_classifier
-        self.text_classifier = sizes and TextClassifier(len(vocabulary), [2], sizes.embedding_size, sizes.filters)
+        self.text_classifier: TextClassifier | None = None
+        if sizes := config.components.text_classifier:
+            self.text_classifier = TextClassifier(len(vocabulary), [2], sizes.embedding_size, sizes.filters)
 
     def move(self, z: Tensor, scale: float) -> Tensor:
         return z + scale * (self.mapping(z) - z)

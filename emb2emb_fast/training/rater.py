@@ -70,6 +70,6 @@ def measures_of(model: TransducerModel, pairs: Sequence[WordPair]) -> Tensor:
         )
         for start in range(0, len(order), _AT_ONCE):
             rows = order[start : start + _AT_ONCE]
-            sources, targets = ([pairs[at][side] for at in rows] for side in (0, 1))
+            sources, targets = [pairs[at].source for at in rows], [pairs[at].target for at in rows]
             found[rows] = measure(model, sources, targets, style)[0]
     return found
