@@ -25,6 +25,11 @@ FAMILIES = {
 }
 
 
+def needs_its_base(folder):
+    if "denoising" in folder:
+        pytest.importorskip("transformers")
+
+
 def flips():
     """Sources, targets and styles that a tiny base can learn."""
     things, opposites = ["soup", "food", "waiter", "room"], [("bad", "good"), ("awful", "great"), ("rude", "kind")]

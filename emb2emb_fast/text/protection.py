@@ -20,12 +20,12 @@ def protected_words(text: str, words: Sequence[Word], rules: TextRules, known: F
     protected: list[bool] = []
     for at, word in enumerate(words):
         is_ending = at > 0 and protected[-1] and bool(words[at - 1].form) and is_clitic(word.form)
-        protected.append(not word.form or at in names or is_ending or _is_not_prose(word.form))
+        protected.append(not word.form or at in names or is_ending or is_not_prose(word.form))
     return protected
 
 
 def is_prose(form: str) -> bool:
-    return has_letters(form) and not _is_not_prose(form)
+    return has_letters(form) and not is_not_prose(form)
 
 
 def sealed_gaps(words: Sequence[Word], protected: Sequence[bool]) -> list[bool]:
@@ -46,7 +46,7 @@ def occurrences(phrase: Sequence[str], forms: Sequence[str]) -> list[range]:
 
 
 @lru_cache(maxsize=1 << 15)
-def _is_not_prose(form: str) -> bool:
+def is_not_prose(form: str) -> bool:
     return bool(_NOT_PROSE.search(form))
 
 

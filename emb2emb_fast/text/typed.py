@@ -8,12 +8,13 @@ from typing import NamedTuple
 from emb2emb_fast.text.drafts import Draft
 from emb2emb_fast.text.frequencies import Frequencies
 from emb2emb_fast.text.passages import ITEM
+from emb2emb_fast.text.protection import is_not_prose
 from emb2emb_fast.text.rules import TextRules
 from emb2emb_fast.text.words import Word, leans_left, split_words
 
 _LONGEST_WORD = 40
 _STAND_IN = "X"  # for a link, a placeholder or an endless word, which is copied and says nothing
-_RESPELLED = {"``": '"', "''": '"', "_num_": "2"}  # as tokenized corpora write them
+_RESPELLED = dict.fromkeys(["``", "''", *"“”„«»"], '"') | {"‘": "'", "_num_": "2"}  # tokenized corpora have "_num_"
 _SPLIT_NEGATION = re.compile(r"n 't\b", re.IGNORECASE)  # Moses tokenizes "don't" as "don 't"
 _LEANS_RIGHT = ("(", "$", "£", "``")
 
@@ -66,7 +67,9 @@ def drafted(shown: Typed, answer: str, rules: TextRules) -> Draft:
     old, new = [spelling.lower() for spelling in spellings], [str(word).lower() for word in draft]
     for start, at, size in SequenceMatcher(None, old, new, autojunk=False).get_matching_blocks():
         draft[at : at + size] = shown.places[start : start + size]
-    return draft
+    # A second copy of a number, an emoji or a stand-in is a miscount.
+    unique = {form for form in old if is_not_prose(form) or form == _STAND_IN.lower()}
+    return [word for word in draft if isinstance(word, int) or word.lower() not in unique]
 
 
 def _spelling(spelling: str, form: str, capitalized: frozenset[str], known: Frequencies) -> str:

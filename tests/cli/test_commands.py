@@ -70,7 +70,7 @@ def test_a_fault_late_in_the_input_leaves_the_output_as_it_was(run, tmp_path):
 
 def test_json_gives_each_sentence_and_plain_output_counts_failures(run):
     record = json.loads(run("rewrite", "--to", "positive", "--json", "Great view. Bad food.").out)
-    fields = {"source", "text", "success", "confidence", "reason", "edits"}
+    fields = {"source", "text", "success", "confidence", "quality", "reason", "edits"}
     assert [set(sentence) for sentence in record["sentences"]] == [fields] * 2
     assert record["success"]
     assert "1 of 1 texts" in run("rewrite", "--to", "positive", "--strength", "0", "Bad food.").err

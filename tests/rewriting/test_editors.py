@@ -7,6 +7,7 @@ import mock_gpu
 import pytest
 import torch
 import toy
+from bases import needs_its_base
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from stubs import applied
@@ -17,10 +18,11 @@ from emb2emb_fast.rewriting.editors.table import EDITORS
 FORMATS = Path(__file__).parent / "formats"
 SOURCES = toy.in_style(toy.frames(4, 10_000), "formal")
 CASES = [("1", "blank-fill"), ("1", "climb"), ("1", "latent-move"), ("1-pairs", "guided"), ("1-pairs", "latent-move")]
-CASES += [("taught", "transduce")]
+CASES += [("taught", "transduce"), ("3-denoising", "pretrained")]
 
 
 def folder_of(request, name):
+    needs_its_base(name)
     return request.getfixturevalue("taught_folder") if name == "taught" else FORMATS / name
 
 
@@ -95,7 +97,8 @@ def test_a_gpu_gives_the_same_rewrites(request, folder, editor):
     texts = [*SOURCES, "<b>With all due respect</b>, Bob hid 3 zorblats.", "judge"]
     options = {"to": None if "pairs" in folder else "casual", "method": editor, "n": 2, "ban": ["barn"]}
     path = folder_of(request, folder)
-    wanted = ef.Rewriter.load(path).rewrite(texts, **options)
+    with ef.use_backend("reference"):  # a denoiser is in float32 there, as on a GPU
+        wanted = ef.Rewriter.load(path).rewrite(texts, **options)
     with mock_gpu.plugged_in(), ef.use_backend("torch"):
         assert ef.Rewriter.load(path, "cuda").rewrite(texts, **options) == wanted
 

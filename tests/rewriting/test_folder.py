@@ -7,6 +7,7 @@ import msgspec
 import pytest
 import safetensors.torch
 import torch
+from bases import needs_its_base
 
 import emb2emb_fast as ef
 from emb2emb_fast.models.folder import BUNDLED, read_folder, write_folder
@@ -24,6 +25,7 @@ def folder(tmp_path):
 
 
 def outputs(folder, pinned):
+    needs_its_base(folder.name)
     rewriter = ef.Rewriter.load(folder)
     return {method: rewriter.rewrite(pinned["sources"], pinned["to"], method) for method in rewriter.methods}
 
@@ -55,6 +57,7 @@ def test_a_folder_of_each_format_gives_the_same_text(backend, name):
 
 @pytest.mark.parametrize("name", PINNED)
 def test_an_old_folder_opens_whole_and_saves_in_the_present_format(name, tmp_path):
+    needs_its_base(name)
     ef.Rewriter.load(FORMATS / name).save(tmp_path)
     assert outputs(tmp_path, PINNED[name]) == PINNED[name]["outputs"]
     old, new = read_folder(FORMATS / name), read_folder(tmp_path)
@@ -78,6 +81,7 @@ def test_format_1_without_a_language_model_climbs_by_its_best_move(folder):
 
 @pytest.mark.parametrize("name", PINNED)
 def test_every_setting_is_stored_so_that_no_new_default_can_change_a_folder(name):
+    needs_its_base(name)
     rewriter = ef.Rewriter.load(FORMATS / name)
     config = rewriter._model.config
     auto = rewriter._editor("auto")[0]

@@ -22,6 +22,8 @@ RULES = rules_for("en", KNOWN.counts, 40)
         ("See bad.org, it’s bad.", "See X, it's bad.", "See X, it's good.", "See bad.org, it’s good."),
         ("i don 't like bad soup", "I don't like bad soup", "I don't like soup", "i don 't like soup"),
         ("bad soup , don 't", "Bad soup, don't", "Don't", "don 't"),
+        ("The “bad” soup", 'The "bad" soup', 'The "good" soup', "The “good” soup"),
+        ("Bad 😡😡 at bad.org", "Bad 😡😡 at X", "Good 😡😡😡 at X X", "Good 😡😡 at bad.org"),
         ("I cannot like it . . .", "I cannot like it. . .", "I cannot stand it. . .", "I cannot stand it . . ."),
         ("`` bad '' soup", '"Bad" soup', '"Good" soup', "`` good '' soup"),
     ],
