@@ -25,7 +25,11 @@ def add_file_flags(parser: ArgumentParser) -> None:
 
 
 def add_model_flags(parser: ArgumentParser) -> None:
-    parser.add_argument("--model", metavar="DIR", help="a model folder or Hub name (default: the bundled Yelp model)")
+    parser.add_argument(
+        "--model",
+        metavar="DIR",
+        help="sentiment, detox, a model folder or a Hub name (default: the bundled Yelp model)",
+    )
     add_revision_flag(parser)
     parser.add_argument("--device", help="a torch device (default: cpu)")
 
