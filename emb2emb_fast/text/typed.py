@@ -30,16 +30,19 @@ class Typed(NamedTuple):
 
 
 def typed(text: str, words: Sequence[Word], rules: TextRules, known: Frequencies) -> Typed:
-    """Tokenized, lower-cased and shouted text all come out alike."""
+    """Tokenized, lower-cased and shouted text and titles all come out alike."""
     pieces: list[str] = []
     places: list[int] = []
     spans: list[tuple[int, int]] = []
     length, has_opened = 0, False
-    capitalized = frozenset(rules.capitalized if text.islower() or text.isupper() else ())
+    is_title = rules.capitals_mark_names and len(words) > 2 and text.istitle()
+    capitalized = frozenset(rules.capitalized if text.islower() or text.isupper() or is_title else ())
     for at, word in enumerate(words):
         if not word.form:
             continue
         spelling = _spelling(text[word.start : word.end], word.form, capitalized, known)
+        if is_title and word.form in known and word.form not in capitalized:
+            spelling = spelling.lower()
         if not has_opened and spelling[0].isalnum():
             spelling, has_opened = spelling[0].upper() + spelling[1:] if spelling.islower() else spelling, True
         gap = " " if places and _is_spaced(text, words, places[-1], at) else ""

@@ -24,6 +24,12 @@ RULES = rules_for("en", KNOWN.counts, 40)
         ("bad soup , don 't", "Bad soup, don't", "Don't", "don 't"),
         ("The “bad” soup", 'The "bad" soup', 'The "good" soup', "The “good” soup"),
         ("Bad 😡😡 at bad.org", "Bad 😡😡 at X", "Good 😡😡😡 at X X", "Good 😡😡 at bad.org"),
+        (
+            "The Soup At Zorp Was Bad",
+            "The soup at Zorp was bad",
+            "The soup at Zorp was good",
+            "The Soup At Zorp Was Good",
+        ),
         ("I cannot like it . . .", "I cannot like it. . .", "I cannot stand it. . .", "I cannot stand it . . ."),
         ("`` bad '' soup", '"Bad" soup', '"Good" soup', "`` good '' soup"),
     ],

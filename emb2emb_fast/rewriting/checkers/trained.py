@@ -17,6 +17,7 @@ from emb2emb_fast.text.passages import Passage
 BROKEN = "the grammar is broken"
 MEANING_CHANGED = "the meaning changed"
 NO_STYLE = "the text shows no style"
+UNSURE = "the text was left alone, but may need an edit"
 TOO_LONG = "a sentence has more tokens than the model reads"
 
 _REASONS = {STYLE: CLAUSE_LEFT, GRAMMAR: BROKEN, MEANING: MEANING_CHANGED}
@@ -55,7 +56,8 @@ class TrainedChecker:
         if needs[style] >= least:
             return Reading(Stance.OPPOSES, _confidence(needs, style), quality=is_right)
         if len(needs) == 1 or max(needs) >= least:
-            return Reading(Stance.MEETS, _confidence(needs, style), quality=is_right)
+            doubt = None if is_right >= self._settings.least_quality else UNSURE
+            return Reading(Stance.MEETS, _confidence(needs, style), doubt, quality=is_right)
         return Reading(Stance.NEUTRAL, _confidence(needs, style), NO_STYLE, quality=is_right)
 
     def _verdicts(self, pairs: Sequence[tuple[Tokens, Tokens]], style: int) -> list[Verdict]:
