@@ -12,9 +12,9 @@ SENTENCES = 128
 PROMPTED = 32  # of them, since the language model takes a minute for so many
 
 PEAK_MEMORY = """
-import resource, sys, emb2emb_fast as ef
+import re, sys, emb2emb_fast as ef
 ef.Rewriter.load("sentiment").rewrite(sys.stdin.read().splitlines(), to="positive")
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+print(re.search("VmHWM:(.*)kB", open("/proc/self/status").read())[1])
 """
 
 
@@ -71,7 +71,7 @@ def test_sentiment_against_a_language_model(race, sentiment, reviews):
     race("sentiment", case, lambda: sentiment.rewrite(texts, to="positive"), rivals, turns=1, before=afresh(sentiment))
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="other systems count in other units")
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc, since getrusage would count the parent's peak")
 def test_the_peak_of_memory(note, sentiment, reviews):
     lines = "\n".join(reviews[1][:500])
     done = subprocess.run([sys.executable, "-c", PEAK_MEMORY], input=lines, capture_output=True, text=True, check=True)

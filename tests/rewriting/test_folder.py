@@ -85,7 +85,7 @@ def test_every_setting_is_stored_so_that_no_new_default_can_change_a_folder(name
     rewriter = ef.Rewriter.load(FORMATS / name)
     config = rewriter._model.config
     auto = rewriter._editor("auto")[0]
-    assert config.methods["auto"].settings == msgspec.to_builtins(auto._settings)
+    assert config.methods["auto"].settings == json.loads(msgspec.json.encode(auto._settings))
     assert config.checker.settings == msgspec.to_builtins(rewriter.checker._settings)
 
 

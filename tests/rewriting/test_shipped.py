@@ -45,7 +45,7 @@ def test_a_model_folder_of_that_name_wins_and_any_other_folder_does_not(tmp_path
 
 def test_without_the_base_the_error_says_how_to_get_it(hub):
     pytest.importorskip("transformers")
-    with pytest.raises(ef.InputError, match="go online once, or .*hf download facebook/bart-base --revision"):
+    with pytest.raises(ef.InputError, match=r"go online once, or .*hf download facebook/bart-base --revision"):
         ef.Rewriter.load("sentiment")
 
 
@@ -55,12 +55,12 @@ FLIPS = {
     "See bad.org/menu for the <b>awful</b> menu.": r"See bad\.org/menu for the <b>(?!awful)\w+</b> menu\.",
     "Morgan Freeman is just awkward.": r"Morgan Freeman is just (?!awkward)\w+\.",
     "We came on Friday. Maria's $12 soup was AWFUL 😡": r"We came on Friday\. Maria's \$12 soup was (?!AWFUL)[A-Z]+ 😡",
-    "The waiter was\nrude and the room was\ndirty.": r"The waiter was\n(polite|friendly|nice) and the room was\nclean\.",
+    "The waiter was\nrude and the room was\ndirty.": r"The waiter was\n(polite|friendly) and the room was\nclean\.",
 }
 
 
 def test_sentiment_flips_every_clause_and_keeps_the_rest(sentiment):
-    for result, pattern in zip(sentiment.search(FLIPS, to="positive"), FLIPS.values(), strict=True):
+    for result, pattern in zip(sentiment.search(list(FLIPS), to="positive"), FLIPS.values(), strict=True):
         assert re.fullmatch(pattern, result.text)
         assert result.success
         assert 0.5 < result.quality < 1
@@ -97,10 +97,10 @@ def test_a_copy_holds_no_base_until_it_needs_one(sentiment):
 
 
 def test_detox_cleans_a_capitalised_oath_and_keeps_names(detox):
-    rude = ["This is a Fucking mess, Bob.", "The <b>damn</b> build broke. Who merged this shit? Fix it by 3pm."]
+    rude = ["This is a Fucking mess, Bob.", "The <b>damn build</b> broke. Who merged this shit? Fix it by 3pm."]
     first, second = detox.search(rude)
     assert (first.text, first.success) == ("This is a mess, Bob.", True)
-    assert re.fullmatch(r"The .*build broke\. Who merged this( \w+)?\? Fix it by 3pm\.", second.text)
+    assert re.fullmatch(r"The <b>build</b> broke\. Who merged this( \w+)?\? Fix it by 3pm\.", second.text)
 
 
 def test_detox_leaves_civil_text_and_says_when_it_could_not_clean(detox):
