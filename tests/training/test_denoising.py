@@ -131,6 +131,7 @@ def test_the_command_trains_on_a_table_with_a_t5_base(tmp_path, capsys):
         ({"unlabelled": ["Some text."]}, "does not take unlabelled text"),
         ({"only_checker": True}, "give the folder of a trained model"),
         ({"pairs": [["Same."] * 5, ["Same."] * 5]}, "nothing to learn"),
+        ({"pairs": [["word " * 90] * 5, ["b"] * 5]}, "every pair has a side of more than 80 words"),
         ({"pairs": [["a"] * 5, ["b"] * 5, ["x", "y"]]}, "5 sources but 2 styles"),
         ({"pairs": [["a"] * 4, ["b"] * 4, ["x", "y", None, "x"]]}, "pair 3 names no style"),
         ({"pairs": [["a", ""], ["b", "c"]]}, "1 usable pair"),
@@ -144,6 +145,8 @@ def test_what_it_cannot_use_is_refused(base, settings, message):
 def test_a_model_is_trained_further_only_in_its_own_styles(base, folder):
     with pytest.raises(ef.InputError, match="must name each target's style: negative, positive"):
         train_tiny(base, autoencoder=folder, pairs=flips()[:2])
+    with pytest.raises(ef.InputError, match="or the folder of a model on it"):
+        train_tiny(base, autoencoder=pipeline.find_start(folder).autoencoder)
     with pytest.raises(ef.InputError, match="unknown style 'formal'"):
         train_tiny(base, autoencoder=folder, pairs=[*flips()[:2], ["formal"] * 80])
 

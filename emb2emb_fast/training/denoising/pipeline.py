@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import torch
 
+from emb2emb_fast.autoencoders.denoiser.module import Denoiser
 from emb2emb_fast.autoencoders.denoiser.source import pinned
 from emb2emb_fast.errors import InputError
 from emb2emb_fast.models.denoising import DenoisingModel
@@ -50,6 +51,8 @@ class Task(NamedTuple):
 
 def find_start(autoencoder: object) -> Start | None:
     """For "pretrained", "pretrained:BASE" or a model that was trained so. None for any other autoencoder."""
+    if isinstance(autoencoder, Denoiser):
+        raise InputError('to train on a denoiser, give autoencoder="pretrained", or the folder of a model on it')
     if not isinstance(autoencoder, str | os.PathLike):
         return None
     kind, _, base = str(autoencoder).partition(":")
@@ -132,6 +135,8 @@ def train_task(run: Run, start: Start, task: Task, device: torch.device) -> Deno
 
 def _short_enough(pairs: Sequence[Pair]) -> list[Pair]:
     kept = [pair for pair in pairs if max(len(word_forms(text)) for text in pair[:2]) <= MAX_PASSAGE_WORDS]
+    if not kept:
+        raise InputError(f"every pair has a side of more than {MAX_PASSAGE_WORDS} words; cut them into sentences")
     if too_long := len(pairs) - len(kept):
         message = f"{too_long:,} pair(s) have a side of more than {MAX_PASSAGE_WORDS} words, and are left out"
         warnings.warn(message, stacklevel=2)
