@@ -96,6 +96,8 @@ def test_the_edits_give_the_text_and_odd_text_loses_nothing(search, texts, space
 def test_a_gpu_gives_the_same_rewrites(request, folder, editor):
     texts = [*SOURCES, "<b>With all due respect</b>, Bob hid 3 zorblats.", "judge"]
     options = {"to": None if "pairs" in folder else "casual", "method": editor, "n": 2, "ban": ["barn"]}
+    if editor == "pretrained":  # its toy's alternatives tie to a thousandth, so rounding decides between them
+        options["n"] = 1
     path = folder_of(request, folder)
     with ef.use_backend("reference"):  # a denoiser is in float32 there, as on a GPU
         wanted = ef.Rewriter.load(path).rewrite(texts, **options)

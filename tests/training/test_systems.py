@@ -67,6 +67,7 @@ def test_sequence_to_sequence_baselines(autoencoder, system):
     ],
     ids=lambda settings: "-".join(map(str, settings.values())),
 )
+@pytest.mark.filterwarnings("ignore:training's verdict")  # rightly, it finds these too weak
 def test_the_papers_autoencoders(monkeypatch, tmp_path, settings):
     quick = {
         "learning_rate": 3e-3,
@@ -87,6 +88,7 @@ def test_the_papers_autoencoders(monkeypatch, tmp_path, settings):
     assert max(shares) >= 0.4
 
 
+@pytest.mark.filterwarnings("ignore:training's verdict")
 def test_the_paper_recipe_as_it_is_shipped(monkeypatch, tmp_path):
     """At its full size a few steps are affordable. They must already beat the untrained decoder on unseen text."""
     monkeypatch.setattr(loop, "_progress", lambda position, steps: position.step / 12)
