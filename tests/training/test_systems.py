@@ -1,5 +1,6 @@
 """Every system learns the toy task. None has a time budget, so a slow machine trains the same model."""
 
+import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -67,7 +68,6 @@ def test_sequence_to_sequence_baselines(autoencoder, system):
     ],
     ids=lambda settings: "-".join(map(str, settings.values())),
 )
-@pytest.mark.filterwarnings("ignore:training's verdict")  # rightly, it finds these too weak
 def test_the_papers_autoencoders(monkeypatch, tmp_path, settings):
     quick = {
         "learning_rate": 3e-3,
@@ -79,6 +79,7 @@ def test_the_papers_autoencoders(monkeypatch, tmp_path, settings):
     monkeypatch.setattr(recipes, "_PAPER", replace(recipes._PAPER, autoencoder=LSTMConfig(24, 64, False, 20), **quick))
     for name in "_WANG", "_SMALL":
         monkeypatch.setattr(recipes, name, replace(getattr(recipes, name), **quick))
+    warnings.filterwarnings("ignore", "training's verdict")  # rightly, it finds most of these too weak
     ef.train(toy.corpus(400), tmp_path, epochs=30, progress=False, **settings)
     rewriter = ef.Rewriter.load(tmp_path)
     assert share_with_phrase(rewriter) >= 0.8
@@ -88,11 +89,11 @@ def test_the_papers_autoencoders(monkeypatch, tmp_path, settings):
     assert max(shares) >= 0.4
 
 
-@pytest.mark.filterwarnings("ignore:training's verdict")
 def test_the_paper_recipe_as_it_is_shipped(monkeypatch, tmp_path):
     """At its full size a few steps are affordable. They must already beat the untrained decoder on unseen text."""
     monkeypatch.setattr(loop, "_progress", lambda position, steps: position.step / 12)
     texts = toy.in_style(toy.frames(40), "formal")
+    warnings.filterwarnings("ignore", "training's verdict")
     with pytest.warns(UserWarning, match="too low for good edits"):
         ef.train(out=tmp_path, unlabelled=texts, preset="paper", progress=False)
     autoencoder = ef.Rewriter.load(tmp_path).autoencoder
