@@ -24,15 +24,14 @@ from emb2emb_fast.text.frames import Frame
 from emb2emb_fast.text.passages import Reader
 from emb2emb_fast.text.rules import MAX_PASSAGE_WORDS
 from emb2emb_fast.training.loop import Run
+from emb2emb_fast.training.pair_verdict import give_verdict
 from emb2emb_fast.training.pairs import Judgment, Pair, read_judgments, read_pairs
 from emb2emb_fast.training.rater import Rated, spoiled, train_rater
 from emb2emb_fast.training.transducer import WordPair, train_transducer, with_transducer
-from emb2emb_fast.training.verdict import HeldOut, assess
 from emb2emb_fast.training.workspace import workspace
 
 _SHARES = {"editor": 90, "checker": 4, "verdict": 4, "saving": 2}
 _MOST_HELD_OUT = 600
-_JUDGE_TEXTS = 4000
 _CHECKED = 6
 _INHERITED = "sentences", "reconstruction_bleu", "critic_accuracy", "classifier_accuracy"
 
@@ -111,7 +110,7 @@ def _taught(run: Run, course: Course, device: torch.device) -> TransducerModel:
     model.config.checker = CheckerConfig("rated", stored(RatedSettings(knows_readers=bool(read))))
 
     inherited = {name: value for name, value in base.config.training.items() if name in _INHERITED}
-    record |= {"readings": len(read), "seed": run.seed} | _verdict(run, model, list(trained), list(held))
+    record |= {"readings": len(read), "seed": run.seed} | give_verdict(run, model, list(trained), list(held))
     model.config.training = inherited | record | {"minutes": round(run.clock() / 60, 1)}
     model.config = run.ranks.agree(model.config)
     return model
@@ -138,17 +137,3 @@ def _split(pairs: dict[Pair, WordPair], seed: int) -> tuple[dict[Pair, WordPair]
     if not any(words.source != words.target for words in trained.values()):
         raise InputError("too few pairs have a target that differs from its source, so there is nothing to learn")
     return trained, {pair: pairs[pair] for pair in held}
-
-
-def _verdict(run: Run, model: TransducerModel, trained: list[Pair], held: list[Pair]) -> dict[str, object]:
-    end = run.allowance("verdict") + run.clock()
-    if not run.ranks.leads:
-        return {}
-    names, edits = model.styles, [pair for pair in trained if pair.source != pair.target]
-    sample = random.Random(run.seed).sample(edits, min(len(edits), _JUDGE_TEXTS * len(names)))
-    examples = {name: [pair.target for pair in sample if pair.style == at] for at, name in enumerate(names)}
-    sources, targets, styles = zip(*held, strict=True)
-    held_out = HeldOut(sources, targets, [names[style] for style in styles], [examples])
-    assessment = assess(Rewriter(model), held_out, len(trained), end - run.clock())
-    assessment.announce(run.progress)
-    return assessment.record

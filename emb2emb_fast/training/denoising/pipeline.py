@@ -16,7 +16,6 @@ from emb2emb_fast.errors import InputError
 from emb2emb_fast.models.denoising import DenoisingModel
 from emb2emb_fast.models.folder import find_folder, holds_model
 from emb2emb_fast.models.storage import load_model, stored_kind
-from emb2emb_fast.rewriting.rewriter import Rewriter
 from emb2emb_fast.text.files import PathLike
 from emb2emb_fast.text.frames import Frame
 from emb2emb_fast.text.rules import MAX_PASSAGE_WORDS
@@ -26,8 +25,9 @@ from emb2emb_fast.training.denoising.checker import train_checker
 from emb2emb_fast.training.denoising.editor import train_editor
 from emb2emb_fast.training.denoising.lessons import Lessons
 from emb2emb_fast.training.loop import Run
+from emb2emb_fast.training.pair_verdict import give_verdict
 from emb2emb_fast.training.pairs import Judgment, Pair, read_judgments, read_pairs
-from emb2emb_fast.training.verdict import MOST_TEXTS, HeldOut, assess
+from emb2emb_fast.training.verdict import MOST_TEXTS
 
 PRETRAINED = "pretrained"
 
@@ -37,7 +37,6 @@ _SHARES = {"editor": 0.68, "checker": 0.26, "verdict": 0.06}
 _REMEMBERED_BYTES = 3 << 30
 _SEEN = 18_000  # a small corpus is read often enough to come to about so many pairs
 _LEAST_EPOCHS, _MOST_EPOCHS = 3, 15
-_JUDGE_TEXTS = 4000
 
 
 class Task(NamedTuple):
@@ -128,7 +127,7 @@ def train_task(run: Run, start: Start, task: Task, device: torch.device) -> Deno
     model.autoencoder.remembered_bytes = usual_bytes
     model.half().float().eval().requires_grad_(False)  # a folder stores weights that lose nothing so in half the room
 
-    record |= _verdict(run, model, pairs, held_pairs)
+    record |= give_verdict(run, model, pairs, held_pairs, pretrained=True)
     model.config.training = record | {"minutes": round(run.clock() / 60, 1)}
     return model
 
@@ -149,18 +148,3 @@ def _split(pairs: Sequence[Pair], seed: int) -> tuple[list[Pair], list[Pair]]:
     held = random.Random(seed).sample(edits, min(len(edits) // 12, MOST_TEXTS))
     hidden = {pair.source for pair in held}
     return [pair for pair in pairs if pair.source not in hidden and pair.target not in hidden], held
-
-
-def _verdict(run: Run, model: DenoisingModel, pairs: Sequence[Pair], held: Sequence[Pair]) -> dict[str, object]:
-    end = run.allowance("verdict") + run.clock()
-    if not run.ranks.leads:
-        return {}
-    held_out = HeldOut([pair.source for pair in held], [pair.target for pair in held])
-    if names := model.styles:
-        edits = [pair for pair in pairs if pair.source != pair.target]
-        sample = random.Random(run.seed).sample(edits, min(len(edits), _JUDGE_TEXTS * len(names)))
-        examples = {name: [pair.target for pair in sample if pair.style == at] for at, name in enumerate(names)}
-        held_out = HeldOut(held_out.sources, held_out.targets, [names[pair.style] for pair in held], [examples])
-    assessment = assess(Rewriter(model), held_out, len(pairs), end - run.clock(), pretrained=True)
-    assessment.announce(run.progress)
-    return assessment.record
