@@ -9,6 +9,7 @@ from emb2emb_fast.autoencoders.external import ExternalAutoencoder, ExternalConf
 from emb2emb_fast.autoencoders.huggingface import HuggingFaceAutoencoder, HuggingFaceConfig
 from emb2emb_fast.autoencoders.lstm import LSTMAutoencoder, LSTMConfig
 from emb2emb_fast.autoencoders.recurrent import RecurrentAutoencoder, RecurrentConfig
+from emb2emb_fast.autoencoders.rotary import RotaryAutoencoder, RotaryConfig
 from emb2emb_fast.autoencoders.tokens import TokenAutoencoder
 from emb2emb_fast.autoencoders.transformer import TransformerAutoencoder, TransformerConfig
 from emb2emb_fast.text.tokenizer import Tokenizer
@@ -16,6 +17,7 @@ from emb2emb_fast.text.tokenizer import Tokenizer
 _CLASSES: dict[type[AutoencoderConfig], Any] = {
     LSTMConfig: LSTMAutoencoder,
     RecurrentConfig: RecurrentAutoencoder,
+    RotaryConfig: RotaryAutoencoder,
     TransformerConfig: TransformerAutoencoder,
     HuggingFaceConfig: HuggingFaceAutoencoder,
     DenoiserConfig: Denoiser,

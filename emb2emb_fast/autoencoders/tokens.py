@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 from emb2emb_fast.autoencoders import decoding
@@ -37,6 +37,10 @@ class TokenAutoencoder(AutoencoderModule):
 
     def output_layer(self) -> tuple[Tensor, Tensor]:
         raise NotImplementedError
+
+    def token_embedding(self) -> nn.Embedding:
+        """The encoder's, which the decoder may share."""
+        return next(part for part in self.modules() if isinstance(part, nn.Embedding))
 
     def read_forced(self, z: Tensor, previous: Tensor) -> Tensor:
         """The features [B, T, E] of `step` over all of `previous` at once."""

@@ -1,5 +1,6 @@
 """The experiments' corpora, in the folders that docs/corpora.md lays out."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +12,9 @@ from emb2emb_fast.text.records import read_texts
 
 _STYLES = {"yelp": ("negative", "positive"), "amazon": ("negative", "positive"), "captions": ("humorous", "romantic")}
 _NEAR = 0.8  # the Jaccard similarity of two word sets
+_BRACKETS = {"-lrb-": "(", "-rrb-": ")", "-lsb-": "[", "-rsb-": "]", "-lcb-": "{", "-rcb-": "}"}
+_BRACKET_NAME = re.compile("|".join(_BRACKETS))
+_NAMING = str.maketrans({bracket: f" {name} " for name, bracket in _BRACKETS.items()})
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,22 @@ def turkcorpus(data: Path, part: str, most: int | None = None) -> Split:
     return Split(read_texts(folder / f"{part}.source")[:most], references, [])
 
 
+def asset_dev(data: Path) -> Split:
+    """Lower-cased, as TurkCorpus is."""
+    paths = [data / "asset" / "dev.source", *sorted((data / "asset").glob("dev.reference*"))]
+    sources, *references = ([text.lower() for text in read_texts(path)] for path in paths)
+    return Split(sources, references, [])
+
+
+def with_brackets(text: str) -> str:
+    """Wikipedia's pairs and TurkCorpus write "(" as -lrb-, and so on."""
+    return _BRACKET_NAME.sub(lambda found: _BRACKETS[found[0]], text)
+
+
+def with_bracket_names(text: str) -> str:
+    return text.translate(_NAMING)
+
+
 def wikipedia(data: Path) -> tuple[list[str], list[str], list[str]]:
     """The sources, their targets and the unlabelled text, without near-duplicates of TurkCorpus's sources."""
     held = [text for part in ("dev", "test") for text in turkcorpus(data, part).sources]
@@ -65,7 +85,8 @@ def wikipedia(data: Path) -> tuple[list[str], list[str], list[str]]:
         raise InputError(f"wiki has {len(sources):,} sources but {len(targets):,} targets")
     kept = np.flatnonzero(~near_duplicates(sources, held) & ~near_duplicates(targets, held))
     rest = [text for text, near in zip(rest, near_duplicates(rest, held), strict=True) if not near]
-    return [sources[at] for at in kept], [targets[at] for at in kept], rest
+    sources, targets = ([with_brackets(side[at]) for at in kept] for side in (sources, targets))
+    return sources, targets, [*map(with_brackets, rest)]
 
 
 def near_duplicates(texts: Sequence[str], held: Sequence[str]) -> np.ndarray:

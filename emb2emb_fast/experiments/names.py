@@ -3,6 +3,7 @@
 EXPERIMENTS: dict[str, tuple[str, ...]] = {
     "wikilarge": ("simplification", "table"),
     "wikilarge-ablation": ("simplification", "ablation"),
+    "turkcorpus": ("turkcorpus", "table"),
     "yelp": ("sentiment", "table"),
     "yelp-ablation": ("sentiment", "ablation"),
     "yelp-labels": ("sentiment", "few_labels"),

@@ -1,6 +1,6 @@
 """Mai et al.'s supervised experiments: trained on Wikipedia's pairs, and scored on TurkCorpus."""
 
-import re
+from collections.abc import Mapping
 from functools import cached_property, partial
 from itertools import chain
 from typing import Any
@@ -13,7 +13,6 @@ from emb2emb_fast.experiments.workbench import Findings, Workbench
 _SYSTEMS = "S2S-Scratch", "S2S-Pretrain", "S2S-MLP", "S2S-Freeze", "Emb2Emb"
 _MAPPINGS = {"offsetnet": OffsetNet, "mlp": MLP, "resnet": ResNet}
 _STRENGTHS = 0.5, 0.75, 1, 1.25, 1.5, 2
-_BRACKET = re.compile(r"- ?([lr][rsc]b) ?-")  # TurkCorpus writes "(" as -lrb-, which a decoder gives as three words
 _LEAST_BLEU = 70  # without a floor, SARI would choose to delete ever more
 
 
@@ -48,10 +47,16 @@ class _Wikipedia:
         return settings | {"autoencoder": folder}
 
 
-def _score(scorer: Scorer, rewriter: Rewriter, **settings: Any) -> dict[str, Any]:
+def score(scorer: Scorer, rewriter: Rewriter, **settings: Any) -> dict[str, Any]:
     """As published, names and numbers have no protection."""
-    outputs = rewriter.rewrite(scorer.sources, protect=False, n=None, **settings)
-    return scorer([_BRACKET.sub(r" -\1- ", text) for text in outputs])
+    sources = [corpora.with_brackets(text) for text in scorer.sources]
+    outputs = rewriter.rewrite(sources, protect=False, n=None, **settings)
+    return scorer([corpora.with_bracket_names(text) for text in outputs])
+
+
+def best_strength(dev: Mapping[float, Mapping[str, float]], sari: str) -> float:
+    """That of the best SARI, of the variant named, among those whose BLEU is high enough."""
+    return max(dev, key=lambda at: (min(dev[at]["bleu"], _LEAST_BLEU), dev[at][sari]))
 
 
 def table(bench: Workbench) -> Findings:
@@ -62,16 +67,16 @@ def table(bench: Workbench) -> Findings:
         rewriter = wiki.model(name)
         record = rewriter.training_record
         times = {key: record[key] for key in ("epoch_seconds", "encoding_seconds") if key in record}
-        return _score(wiki.test, rewriter, method="offset" if name == "emb2emb" else "auto") | times
+        return score(wiki.test, rewriter, method="offset" if name == "emb2emb" else "auto") | times
 
     def guided() -> dict[str, Any]:
         rewriter = wiki.model("emb2emb")
-        dev = {strength: _score(wiki.dev, rewriter, strength=strength) for strength in _STRENGTHS}
-        best = max(dev, key=lambda at: (min(dev[at]["bleu"], _LEAST_BLEU), dev[at]["sari_sentence"]))
-        return _score(wiki.test, rewriter, strength=best) | {"setting": f"strength {best:g}"}
+        dev = {strength: score(wiki.dev, rewriter, strength=strength) for strength in _STRENGTHS}
+        best = best_strength(dev, "sari_sentence")
+        return score(wiki.test, rewriter, strength=best) | {"setting": f"strength {best:g}"}
 
     def restored() -> dict[str, Any]:
-        return _score(wiki.test, wiki.model("emb2emb"), method="offset", strength=1e-6)
+        return score(wiki.test, wiki.model("emb2emb"), method="offset", strength=1e-6)
 
     rows = {name: bench.result(f"wiki-{name.lower()}", partial(system, name.lower())) for name in _SYSTEMS}
     rows["Emb2Emb, guided decoding"] = bench.result("wiki-guided", guided)
@@ -86,7 +91,7 @@ def ablation(bench: Workbench) -> Findings:
 
     def measure(kind: str, weight: float) -> dict[str, Any]:
         refitter.fit(kind, epochs=bench.scale.epochs["pair-mapping"], adversarial_weight=weight)
-        return _score(wiki.dev, refitter.rewriter, method="offset")
+        return score(wiki.dev, refitter.rewriter, method="offset")
 
     findings = Findings({}, axes=("adversarial_weight", "bleu"))
     for kind, network in _MAPPINGS.items():

@@ -24,16 +24,17 @@ class Scale:
     epochs: Mapping[str, float]
     adversarial_weights: Sequence[float]
     dev: int | None  # TurkCorpus sentences to tune on
+    denoiser: str = "pretrained"
 
 
 SCALES = {
     "small": Scale(
-        preset="standard",
-        wiki_latent=None,
+        preset="rotary",
+        wiki_latent=1024,
         wang_latent=256,
-        sentences=50_000,
+        sentences=100_000,
         wang_labelled=20_000,
-        epochs={"wiki": 5, "seq2seq": 2, "pair-mapping": 4, "style": 4, "style-mapping": 1}
+        epochs={"wiki": 1.5, "seq2seq": 1, "pair-mapping": 2, "style": 3, "style-mapping": 0.5, "denoiser": 2}
         | {"wang-yelp": 1.5, "wang-amazon": 1, "wang-captions": 5}
         | {"wang-yelp-ablation": 0.3, "wang-amazon-ablation": 0.2, "wang-captions-ablation": 3},
         adversarial_weights=(0, 0.002, 0.008, 0.032, 0.128),
@@ -45,7 +46,7 @@ SCALES = {
         wang_latent=256,
         sentences=None,
         wang_labelled=None,
-        epochs={"wiki": 100, "seq2seq": 20, "pair-mapping": 20, "style": 50, "style-mapping": 20}
+        epochs={"wiki": 100, "seq2seq": 20, "pair-mapping": 20, "style": 50, "style-mapping": 20, "denoiser": 3}
         | {"wang-yelp": 50, "wang-amazon": 50, "wang-captions": 200}
         | {"wang-yelp-ablation": 50, "wang-amazon-ablation": 50, "wang-captions-ablation": 200},
         adversarial_weights=(0, *(0.001 * 2**power for power in range(10))),

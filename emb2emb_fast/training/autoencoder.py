@@ -10,12 +10,14 @@ from torch.nn import functional as F
 from emb2emb_fast.autoencoders.base import AutoencoderModule
 from emb2emb_fast.autoencoders.huggingface import HuggingFaceAutoencoder
 from emb2emb_fast.autoencoders.lstm import LSTMAutoencoder
+from emb2emb_fast.autoencoders.rotary import RotaryAutoencoder
 from emb2emb_fast.autoencoders.tokens import TokenAutoencoder
 from emb2emb_fast.models.base import Model
 from emb2emb_fast.models.styles import FillingModel
 from emb2emb_fast.ops import backends
 from emb2emb_fast.text.tokenizer import PAD
 from emb2emb_fast.training.corpus import Corpus
+from emb2emb_fast.training.embeddings import chunk_size
 from emb2emb_fast.training.loop import Run
 from emb2emb_fast.training.noise import Noise
 from emb2emb_fast.training.recipes import Recipe
@@ -52,7 +54,9 @@ def train_autoencoder(run: Run, model: Model, corpus: Corpus, recipe: Recipe, an
         _tune(run, autoencoder, corpus, recipe.epochs)
     else:
         _denoise(run, model, corpus, recipe, anchors)
-    if isinstance(autoencoder, LSTMAutoencoder) and autoencoder.config.feed_latent:
+    if isinstance(autoencoder, RotaryAutoencoder) or (
+        isinstance(autoencoder, LSTMAutoencoder) and autoencoder.config.feed_latent
+    ):
         run.reseed("standardization")
         sample = corpus.sample(5000 if run.seconds is None else min(20 * run.seconds, 5000))
         _standardize_latent(model, autoencoder, sample)
@@ -105,13 +109,13 @@ def _tune(run: Run, model: HuggingFaceAutoencoder, corpus: Corpus, most: float) 
 
 
 @torch.no_grad()
-def _standardize_latent(model: Model, autoencoder: LSTMAutoencoder, sample: Corpus) -> None:
+def _standardize_latent(model: Model, autoencoder: LSTMAutoencoder | RotaryAutoencoder, sample: Corpus) -> None:
     """Give z zero mean and unit spread, which changes no decoded text.
 
     The layer norm lets training hide the signal under one large constant vector. Cosine distances
     would then all be near zero, and FGIM's smallest step would leave the data far behind.
     """
-    z = autoencoder.encode_tokens(sample.padded())
+    z = torch.cat([autoencoder.encode_tokens(chunk.padded()) for chunk in sample.chunks(chunk_size(model))])
     autoencoder.latent_mean.copy_(z.mean(0))
     autoencoder.latent_scale.copy_(z.var(0).mean().sqrt().clamp(min=1e-3))
     if isinstance(model, FillingModel):

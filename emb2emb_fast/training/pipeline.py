@@ -67,6 +67,7 @@ def train(
     preset: str = "auto",
     label_free: bool = False,
     plain: bool = False,
+    fixed_embeddings: bool = False,
     cell: str | None = None,
     layers: int | None = None,
     latent_size: int | None = None,
@@ -105,9 +106,10 @@ def train(
         epochs: The most passes that the autoencoder makes; or on a frozen one that learns from pairs, those over them.
         autoencoder: "pretrained" or "pretrained:NAME" for a frozen denoiser; a model folder or "bundled" to reuse its
             own; "hf:NAME" to tune a Hugging Face encoder-decoder; or any `Autoencoder`. By default a new LSTM.
-        preset: The recipe of a new one: "small", "standard", "paper" or "wang". "auto" goes by the corpus's size.
+        preset: A new one's recipe: "small", "standard", "rotary", "paper" or "wang". "auto" goes by the corpus's size.
         label_free: Never show the autoencoder the styles.
         plain: Train only what the papers' methods need.
+        fixed_embeddings: Take a new autoencoder's token vectors from co-occurrence counts, as "rotary" always does.
         cell: "lstm" or "gru", in place of the preset's.
         layers: The autoencoder's, in place of the preset's.
         latent_size: d, in place of the preset's.
@@ -152,6 +154,8 @@ def train(
         (system != "emb2emb" and pairs is None, f"{system} needs pairs"),
         (system == "s2s-scratch" and autoencoder is not None, "s2s-scratch starts from no autoencoder"),
         (reshaped and autoencoder is not None, "the cell, layers and latent size are the given autoencoder's own"),
+        (fixed_embeddings and autoencoder is not None, "fixed embeddings are for a new autoencoder, not a given one"),
+        (fixed_embeddings and preset == "paper", "the paper preset has too many tokens for fixed embeddings"),
     ):
         if wrong:
             raise InputError(message)
@@ -202,6 +206,7 @@ def train(
             epochs=epochs or recipe.epochs,
             mask=0.0 if plain or examples.paired else recipe.mask,
             teach=recipe.teach and not label_free and examples.aspects is not None,
+            fixed_embeddings=autoencoder is None and (fixed_embeddings or recipe.fixed_embeddings),
             mapping=(mapping, mapping_layers),
             style_weight=style_weight,
             adversarial_weight=adversarial_weight,
@@ -211,6 +216,7 @@ def train(
         if system != "emb2emb" and source.autoencoder is not None and source.tokenizer is None:
             raise InputError(f"{system} needs an autoencoder that this library trained")
         identity = repr((examples.digest, source.digest(), replace(recipe, epochs=0), system, seed))
+        identity += "fixed embeddings" * recipe.fixed_embeddings
 
         with workspace(folder, hashlib.sha256(identity.encode()).hexdigest(), overwrite) as run.folder:
             tokenizer = source.tokenizer or _tokenizer(run, examples, recipe.vocabulary)

@@ -1,16 +1,17 @@
-"""Sizes and schedules: the faster recipe at a size that suits the corpus, and the two papers'."""
+"""Sizes and schedules: the faster recipe at a size that suits the corpus, one for free decoding, and the two papers'."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from emb2emb_fast.autoencoders.base import AutoencoderConfig
 from emb2emb_fast.autoencoders.lstm import LSTMConfig
 from emb2emb_fast.autoencoders.recurrent import CELLS, RecurrentConfig
+from emb2emb_fast.autoencoders.rotary import RotaryConfig
 from emb2emb_fast.autoencoders.transformer import TransformerConfig
 from emb2emb_fast.errors import InputError
 from emb2emb_fast.training.corpus import Corpus
 
-PRESETS = ("auto", "small", "standard", "paper", "wang")
+PRESETS = ("auto", "small", "standard", "rotary", "paper", "wang")
 _SMALL_CORPUS = 300_000  # words
 
 
@@ -31,6 +32,7 @@ class Recipe:
     drop: float = 0.05
     mask: float = 0.65
     teach: bool = True
+    fixed_embeddings: bool = field(default=False, repr=False)  # joins the identity only where it is set
 
     wang: bool = False
     classifier_rate: float = 1e-3
@@ -53,6 +55,15 @@ _SMALL = Recipe(
     critic=(32, 64),
     batch_tokens=400,
     learning_rate=5e-3,
+)
+_ROTARY = Recipe(
+    autoencoder=RotaryConfig(128, 256, 512, max_tokens=128),
+    batch_tokens=700,
+    drop=0.1,
+    mask=0.0,
+    teach=False,
+    fixed_embeddings=True,
+    classifier_noise=1.5,
 )
 _PAPER = Recipe(
     vocabulary=30_000,
@@ -90,13 +101,17 @@ def choose_recipe(preset: str, words: int, seconds: float | None) -> Recipe:
     if preset == "auto":
         # In a few minutes the small model gets further than the large one, whatever the corpus.
         preset = "small" if words < _SMALL_CORPUS or (seconds is not None and seconds < 600) else "standard"
-    recipe = {"small": _SMALL, "standard": Recipe(), "paper": _PAPER, "wang": _WANG}[preset]
+    recipe = {"small": _SMALL, "standard": Recipe(), "rotary": _ROTARY, "paper": _PAPER, "wang": _WANG}[preset]
     return recipe if seconds is not None else replace(recipe, epochs=min(max(15e6 / words, 4), recipe.epochs))
 
 
 def reshape(recipe: Recipe, cell: str | None, layers: int | None, latent_size: int | None) -> Recipe:
     """The recipe with another autoencoder. Only the faster one-layer LSTM learns to fill blanks."""
     config: Any = recipe.autoencoder
+    if isinstance(config, RotaryConfig):
+        if cell not in (None, "lstm") or layers not in (None, 1):
+            raise InputError("the rotary preset has one layer of LSTM cells; only its latent size can be changed")
+        return replace(recipe, autoencoder=replace(config, size=config.size if latent_size is None else latent_size))
     if cell is not None and cell not in (CELLS if isinstance(config, LSTMConfig) else ["gru"]):
         raise InputError(f"the cell must be lstm or gru, and for the wang preset gru; got {cell!r}")
     size = config.latent_size if latent_size is None else latent_size

@@ -18,6 +18,7 @@ from emb2emb_fast.training.examples import SOURCE, TARGET
 from emb2emb_fast.training.loop import Run
 from emb2emb_fast.training.recipes import Recipe
 from emb2emb_fast.training.softmax import start_at_unigrams
+from emb2emb_fast.training.word_vectors import fix_embeddings
 
 _ENDS = {"reconstruction": 1, "calibration": 3, "verdict": 2, "saving": 2}
 
@@ -32,6 +33,9 @@ class Training:
     warm_language_model: bool = False
 
     def train(self, model: Model) -> None:
+        if self.recipe.fixed_embeddings:
+            self.run.reseed("word vectors")
+            fix_embeddings(model.token_autoencoder.token_embedding(), self.corpus)
         if isinstance(model, StyleModel):
             _train_styles(self, model)
         elif isinstance(model, Emb2EmbModel):
@@ -161,8 +165,10 @@ def _train_seq2seq(training: Training, model: PairModel) -> None:
         training.plan({"seq2seq": 100}, autoencoder=200)
         training.prepare_autoencoder(model)
         latent_models.start_as_identity(model.mapping)
-    if system != "s2s-freeze":
-        rates[model.autoencoder.requires_grad_()] = recipe.learning_rate / (1 if system == "s2s-scratch" else 4)
+    if system == "s2s-scratch":
+        rates[model.autoencoder] = recipe.learning_rate
+    elif system != "s2s-freeze":
+        rates[model.autoencoder.requires_grad_()] = recipe.learning_rate / 4
     model.autoencoder.train()  # cuDNN has no backward pass in eval mode, and these networks have no dropout
 
     by_length = replace(targets, lengths=sources.lengths.maximum(targets.lengths))

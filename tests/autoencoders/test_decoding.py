@@ -10,6 +10,7 @@ from torch.nn import functional as F
 from emb2emb_fast.autoencoders import decoding
 from emb2emb_fast.autoencoders.kinds import new_autoencoder
 from emb2emb_fast.autoencoders.recurrent import RecurrentConfig
+from emb2emb_fast.autoencoders.rotary import RotaryConfig
 from emb2emb_fast.autoencoders.transformer import TransformerConfig
 from emb2emb_fast.text.batching import pad, previous_tokens
 from emb2emb_fast.text.tokenizer import END, START, Tokenizer
@@ -17,6 +18,7 @@ from emb2emb_fast.text.tokenizer import END, START, Tokenizer
 CONFIGS = [
     RecurrentConfig("gru", 2, 6, 8, 3),
     RecurrentConfig("lstm", 3, 6, 8, 3),
+    RotaryConfig(5, 7, 8, 3),
     TransformerConfig(8, 2, 2, 16, False, 3),
     TransformerConfig(8, 1, 2, 16, True, 3),
 ]

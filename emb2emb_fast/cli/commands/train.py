@@ -9,7 +9,7 @@ from emb2emb_fast.errors import InputError
 
 _SETTINGS = (
     *("no_label", "unstated", "language", "epochs", "seed", "overwrite", "readings", "only_checker"),
-    *("autoencoder", "preset", "label_free", "plain", "cell", "layers", "latent_size"),
+    *("autoencoder", "preset", "label_free", "plain", "fixed_embeddings", "cell", "layers", "latent_size"),
     *("teacher", "teacher_pairs"),
     *("system", "mapping", "mapping_layers", "style_weight", "adversarial_weight"),
 )
@@ -49,10 +49,11 @@ def add_flags(parser: ArgumentParser) -> None:
         help='"pretrained" or pretrained:NAME for a frozen denoiser; that of a model folder or "bundled"; or hf:NAME',
     )
     model.add_argument("--only-checker", action="store_true", help="of a model with a trained checker, train just that")
-    model.add_argument("--preset", help="auto (default: sized to the corpus), small, standard, paper or wang")
+    model.add_argument("--preset", help="auto (default: sized to the corpus), small, standard, rotary, paper or wang")
     model.add_argument("--epochs", type=float, metavar="N", help="its passes over the text, at most")
     model.add_argument("--label-free", action="store_true", help="never show it the styles")
     model.add_argument("--plain", action="store_true", help="the papers' methods alone, without blank and fill")
+    model.add_argument("--fixed-embeddings", action="store_true", help="token vectors from co-occurrence counts")
     model.add_argument("--cell", help="lstm or gru; for the wang preset, gru adds one before the sum")
     model.add_argument("--layers", type=int, metavar="N")
     model.add_argument("--latent-size", type=int, metavar="N")
