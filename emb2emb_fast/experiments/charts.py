@@ -27,12 +27,20 @@ def chart(
     x: str = "self_bleu",
     y: str = "accuracy",
 ) -> bytes:
-    """`x` and `y` name the keys to draw. Any other `x` than a score is a setting, drawn at even steps."""
+    """`x` and `y` name the keys to draw. Any other `x` than a score is a setting, drawn at even steps.
+
+    Curves whose names agree up to a comma share a colour, and all but the first are dashed.
+    """
     figure = new_figure()
     axes, lines = figure.subplots(), []
-    for own, color, marker in zip(curves.values(), cycle(_COLORS), cycle("osD^v")):
+    looks = zip(cycle(_COLORS), cycle("osD^v"))
+    families: dict[str, tuple[str, str]] = {}
+    for name, own in curves.items():
+        family = name.partition(",")[0]
+        dashes = "--" if family in families else "-"
+        color, marker = families[family] = families.get(family) or next(looks)
         across = [point[x] if x in _AXES else str(point[x]) for point in own]
-        lines += axes.plot(across, [point[y] for point in own], color=color, marker=marker, markersize=4)
+        lines += axes.plot(across, [point[y] for point in own], dashes, color=color, marker=marker, markersize=4)
     for point, marker in zip(points.values(), cycle("*PXp<>hd")):
         lines += axes.plot(point[x], point[y], marker, color="#444444", markerfacecolor="white", markersize=9)
     axes.set(xlabel=_AXES.get(x, x.replace("_", " ").capitalize()), ylabel=_AXES[y])

@@ -12,5 +12,6 @@ EXPERIMENTS: dict[str, tuple[str, ...]] = {
         for corpus in ("yelp", "captions", "amazon")
         for suffix, function in (("", "table"), ("-ablation", "ablation"))
     },
+    "wang-yelp-fixed": ("wang", "with_fixed_embeddings", "yelp"),
     "cebab": ("aspects", "table"),
 }

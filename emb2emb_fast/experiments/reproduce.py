@@ -54,7 +54,7 @@ def reproduce(
     result = asdict(findings)
     contents = {"json": json.dumps(result, indent=1).encode(), "md": (markdown(findings.rows) + "\n").encode()}
     if findings.curves:
-        contents["png"] = charts.chart(findings.curves, {}, *findings.axes)
+        contents["png"] = charts.chart(findings.curves, findings.published, *findings.axes)
     for suffix, content in contents.items():
         with atomic_write(folder / f"{name}.{suffix}") as file:
             file.write(content)

@@ -27,7 +27,7 @@ class _Wikipedia:
         return corpora.wikipedia(self.bench.data)
 
     def model(self, system: str) -> Rewriter:
-        return self.bench.model(f"wiki-{system}", partial(self._settings, system))
+        return self.bench.model(self.bench.name("wiki", system), partial(self._settings, system))
 
     def _settings(self, system: str) -> dict[str, Any]:
         scale = self.bench.scale
@@ -42,7 +42,7 @@ class _Wikipedia:
             return settings | self._sizes
         distinct = list(dict.fromkeys(chain(*self.texts)))
         folder = self.bench.autoencoder(
-            "wiki-autoencoder", lambda: distinct, epochs=scale.epochs["wiki"], **self._sizes
+            self.bench.name("wiki", "autoencoder"), lambda: distinct, epochs=scale.epochs["wiki"], **self._sizes
         )
         return settings | {"autoencoder": folder}
 
@@ -78,9 +78,9 @@ def table(bench: Workbench) -> Findings:
     def restored() -> dict[str, Any]:
         return score(wiki.test, wiki.model("emb2emb"), method="offset", strength=1e-6)
 
-    rows = {name: bench.result(f"wiki-{name.lower()}", partial(system, name.lower())) for name in _SYSTEMS}
-    rows["Emb2Emb, guided decoding"] = bench.result("wiki-guided", guided)
-    rows["The autoencoder alone"] = bench.result("wiki-restored", restored)
+    rows = {name: bench.result(bench.name("wiki", name.lower()), partial(system, name.lower())) for name in _SYSTEMS}
+    rows["Emb2Emb, guided decoding"] = bench.result(bench.name("wiki", "guided"), guided)
+    rows["The autoencoder alone"] = bench.result(bench.name("wiki", "restored"), restored)
     return Findings(rows | {"Copy": wiki.test(wiki.test.sources)})
 
 
@@ -96,7 +96,7 @@ def ablation(bench: Workbench) -> Findings:
     findings = Findings({}, axes=("adversarial_weight", "bleu"))
     for kind, network in _MAPPINGS.items():
         for weight in bench.scale.adversarial_weights:
-            scores = bench.result(f"wiki-{kind}-{weight:g}", partial(measure, kind, weight))
+            scores = bench.result(bench.name("wiki", kind, weight), partial(measure, kind, weight))
             findings.rows[f"{network.__name__}, λ_adv {weight:g}"] = scores
             findings.curves.setdefault(network.__name__, []).append({"adversarial_weight": weight, **scores})
     findings.rows["Copy"] = wiki.dev(wiki.dev.sources)

@@ -13,7 +13,8 @@ from emb2emb_fast.experiments.sweep import rewrite_each
 from emb2emb_fast.experiments.workbench import Findings, Workbench
 
 _STRENGTHS = 0.75, 1, 1.25, 1.5, 2, 3
-_WANTED_ACCURACY = 92
+_WANTED_ACCURACY, _PUBLISHED_ACCURACY = 92, 95
+_METHODS = {"FGIM": "fgim", "FGIM, checking each text (auto)": "auto"}
 
 
 class _Corpus:
@@ -32,16 +33,18 @@ class _Corpus:
             for part, split in self.splits.items()
         }
 
-    def model(self, variant: str = "", **sizes: int) -> Rewriter:
+    def model(self, variant: str = "", schedule: str = "", all_labels: bool = False, **shape: Any) -> Rewriter:
+        """`variant` ends its name, and `schedule` that of its epochs in the scale."""
         bench, name = self.bench, f"{self.name}-wang{variant}"
         folder = bench.autoencoder(
             f"{name}-autoencoder",
             lambda: [*chain(*self.examples.values())],
             preset="wang",
-            epochs=bench.scale.epochs[f"wang-{self.name}" + "-ablation" * bool(variant)],
-            **{"latent_size": bench.scale.wang_latent} | sizes,
+            epochs=bench.scale.epochs[f"wang-{self.name}{schedule}"],
+            **{"latent_size": bench.scale.wang_latent} | shape,
         )
-        labelled = {style: texts[: bench.scale.wang_labelled] for style, texts in self.examples.items()}
+        most = None if all_labels else bench.scale.wang_labelled
+        labelled = {style: texts[:most] for style, texts in self.examples.items()}
         return bench.model(name, lambda: {"styles": labelled, "autoencoder": folder, "preset": "wang"})
 
     def score(self, rewriter: Rewriter, part: str, **settings: Any) -> dict[str, Any]:
@@ -49,12 +52,12 @@ class _Corpus:
         outputs = rewrite_each(rewriter, split.sources, split.targets, protect=False, **settings)  # as published
         return _published_scores(self.scorers[part](outputs))
 
-    def tuned(self, rewriter: Rewriter, method: str) -> dict[str, Any]:
+    def tuned(self, rewriter: Rewriter, method: str, wanted: float = _WANTED_ACCURACY) -> dict[str, Any]:
         """At the least strength that is accurate enough on dev, or else the most accurate."""
         accuracies = {}
         for strength in _STRENGTHS:
             accuracies[strength] = self.score(rewriter, "dev", method=method, strength=strength)["accuracy"]
-            if not max(accuracies.values()) - 5 < accuracies[strength] < _WANTED_ACCURACY:
+            if not max(accuracies.values()) - 5 < accuracies[strength] < wanted:
                 break
         best = max(accuracies, key=accuracies.__getitem__)
         record = {"reconstruction_bleu": rewriter.training_record["reconstruction_bleu"]}
@@ -77,8 +80,25 @@ def table(bench: Workbench, corpus: str) -> Findings:
     def measure(method: str) -> dict[str, Any]:
         return own.tuned(own.model(), method)
 
-    methods = {"FGIM": "fgim", "FGIM, checking each text (auto)": "auto"}
-    rows = {name: bench.result(f"{corpus}-wang-{method}", partial(measure, method)) for name, method in methods.items()}
+    rows = {
+        name: bench.result(f"{corpus}-wang-{method}", partial(measure, method)) for name, method in _METHODS.items()
+    }
+    return Findings(rows | bench.result(f"{corpus}-wang-baselines", own.baselines))
+
+
+def with_fixed_embeddings(bench: Workbench, corpus: str) -> Findings:
+    """As `table`, with one layer and with token vectors from co-occurrence counts, at the paper's accuracy."""
+    own = _Corpus(bench, corpus)
+
+    def measure(method: str) -> dict[str, Any]:
+        return own.tuned(
+            own.model("-fixed", "-fixed", all_labels=True, layers=1, fixed_embeddings=True), method, _PUBLISHED_ACCURACY
+        )
+
+    rows = {
+        name: bench.result(f"{corpus}-wang-fixed-{method}", partial(measure, method))
+        for name, method in _METHODS.items()
+    }
     return Findings(rows | bench.result(f"{corpus}-wang-baselines", own.baselines))
 
 
@@ -87,7 +107,7 @@ def ablation(bench: Workbench, corpus: str) -> Findings:
     own, size = _Corpus(bench, corpus), bench.scale.wang_latent
 
     def measure(latent: int, layers: int) -> dict[str, Any]:
-        return own.tuned(own.model(f"-{latent}-{layers}", latent_size=latent, layers=layers), "fgim")
+        return own.tuned(own.model(f"-{latent}-{layers}", "-ablation", latent_size=latent, layers=layers), "fgim")
 
     rows = {
         f"Latent {latent}, {layers} layer{'s' * (layers > 1)}": bench.result(

@@ -34,8 +34,8 @@ SCALES = {
         wang_latent=256,
         sentences=100_000,
         wang_labelled=20_000,
-        epochs={"wiki": 1.5, "seq2seq": 1, "pair-mapping": 2, "style": 3, "style-mapping": 0.5, "denoiser": 2}
-        | {"wang-yelp": 1.5, "wang-amazon": 1, "wang-captions": 5}
+        epochs={"wiki": 1.5, "seq2seq": 1, "pair-mapping": 2, "style": 3, "style-mapping": 1, "denoiser": 2}
+        | {"wang-yelp": 1.5, "wang-yelp-fixed": 2, "wang-amazon": 1, "wang-captions": 5}
         | {"wang-yelp-ablation": 0.3, "wang-amazon-ablation": 0.2, "wang-captions-ablation": 3},
         adversarial_weights=(0, 0.002, 0.008, 0.032, 0.128),
         dev=500,
@@ -47,7 +47,7 @@ SCALES = {
         sentences=None,
         wang_labelled=None,
         epochs={"wiki": 100, "seq2seq": 20, "pair-mapping": 20, "style": 50, "style-mapping": 20, "denoiser": 3}
-        | {"wang-yelp": 50, "wang-amazon": 50, "wang-captions": 200}
+        | {"wang-yelp": 50, "wang-yelp-fixed": 50, "wang-amazon": 50, "wang-captions": 200}
         | {"wang-yelp-ablation": 50, "wang-amazon-ablation": 50, "wang-captions-ablation": 200},
         adversarial_weights=(0, *(0.001 * 2**power for power in range(10))),
         dev=None,
@@ -60,6 +60,7 @@ class Findings:
     rows: dict[str, dict[str, Any]]
     curves: dict[str, list[Point]] = field(default_factory=dict)
     axes: tuple[str, str] = ("self_bleu", "accuracy")
+    published: dict[str, Point] = field(default_factory=dict)  # drawn beside the curves
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,12 @@ class Workbench:
 
     def folder(self, name: str) -> Path:
         return self.out / "models" / name
+
+    def name(self, corpus: str, *details: object) -> str:
+        """For a model or a result of Mai et al.'s experiments. One from another preset is never taken for it."""
+        return "-".join(
+            f"{part:g}" if isinstance(part, float) else str(part) for part in (corpus, self.scale.preset, *details)
+        )
 
     def model(self, name: str, settings: Callable[[], dict[str, Any]]) -> Rewriter:
         """Train the model with these arguments, unless it is there."""

@@ -17,6 +17,7 @@ from emb2emb_fast.rewriting.checkers.clauses import ClauseSettings
 from emb2emb_fast.rewriting.checkers.cosine import CosineSettings
 from emb2emb_fast.rewriting.checkers.sides import SidesSettings
 from emb2emb_fast.rewriting.editors.blank_fill.settings import BlankFillSettings
+from emb2emb_fast.rewriting.editors.climb import ClimbSettings
 from emb2emb_fast.rewriting.editors.guided import Guided, GuidedSettings
 from emb2emb_fast.rewriting.editors.moves import MOVES, Move, MoveSettings, move, moves_of
 from emb2emb_fast.rewriting.parts import stored
@@ -34,6 +35,7 @@ _WANTED_ACCURACY = 0.88
 _DOUBLINGS, _HALVINGS = 9, 3
 _PAIR_MULTIPLIERS, _EDIT_COSTS = (1.0, 2.0, 3.0), (4.0, 2.0, 1.0)
 _CALIBRATION_BEAM = 4
+_STEERING_ROUNDS = 8
 _SOURCES_LEFT_ALONE = 0.1  # at most, though they need an edit
 
 
@@ -73,7 +75,9 @@ def calibrate_styles(model: StyleModel, corpus: Corpus, wang: bool) -> None:
     if isinstance(model, FillingModel) and model.vocabulary.writable:
         auto = MethodConfig("blank-fill", stored(BlankFillSettings()))
     else:
-        auto = MethodConfig("climb", stored(chosen["fgim" if wang else max(MOVES, key=worth)]))
+        best = chosen["fgim" if wang else max(MOVES, key=worth)]
+        climb = ClimbSettings(best.move, best.multiplier, best.fgim_schedule, _STEERING_ROUNDS)
+        auto = MethodConfig("climb", stored(climb))
     model.config.methods = {"auto": auto}
     model.config.methods.update((name, MethodConfig("latent-move", stored(own))) for name, own in chosen.items())
     # It does not choose among candidates: one that slips past its rules reads no better than the first.

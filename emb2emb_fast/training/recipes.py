@@ -1,4 +1,4 @@
-"""Sizes and schedules: the faster recipe at a size that suits the corpus, one for free decoding, and the two papers'."""
+"""Sizes and schedules: the faster recipe in two sizes, one for free decoding, and the two papers'."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -63,7 +63,8 @@ _ROTARY = Recipe(
     mask=0.0,
     teach=False,
     fixed_embeddings=True,
-    classifier_noise=1.5,
+    classifier_noise=1.5,  # with less, a move fools the classifier long before it changes the text
+    mapping_rate=5e-5,
 )
 _PAPER = Recipe(
     vocabulary=30_000,
