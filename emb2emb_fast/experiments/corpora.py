@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from emb2emb_fast.errors import InputError
+from emb2emb_fast.text.limits import filled_length
 from emb2emb_fast.text.records import read_texts
 
 _STYLES = {"yelp": ("negative", "positive"), "amazon": ("negative", "positive"), "captions": ("humorous", "romantic")}
@@ -55,16 +56,29 @@ def style_split(data: Path, corpus: str, part: str) -> Split:
 
 
 def turkcorpus(data: Path, part: str, most: int | None = None) -> Split:
-    folder = data / "turkcorpus"
-    references = [read_texts(path)[:most] for path in sorted(folder.glob(f"{part}.reference*"))]
-    return Split(read_texts(folder / f"{part}.source")[:most], references, [])
+    sources, *references = (texts[:most] for texts in _aligned_files(data / "turkcorpus", part))
+    return Split(sources, references, [])
 
 
 def asset_dev(data: Path) -> Split:
     """Lower-cased, as TurkCorpus is."""
-    paths = [data / "asset" / "dev.source", *sorted((data / "asset").glob("dev.reference*"))]
-    sources, *references = ([text.lower() for text in read_texts(path)] for path in paths)
+    sources, *references = ([text.lower() for text in texts] for texts in _aligned_files(data / "asset", "dev"))
     return Split(sources, references, [])
+
+
+def _aligned_files(folder: Path, part: str) -> list[list[str]]:
+    """The sources, and then each set of references, without blank lines at the end."""
+    sources = read_texts(folder / f"{part}.source")
+    count = filled_length(sources)
+    files = [sources[:count]]
+    for path in sorted(folder.glob(f"{part}.reference*")):
+        texts = read_texts(path)
+        if not filled_length(texts) <= count <= len(texts):
+            raise InputError(f"{path} has {filled_length(texts):,} line(s), but there are {count:,} sources")
+        files.append(texts[:count])
+    if len(files) == 1:
+        raise InputError(f"{folder} has no {part}.reference files")
+    return files
 
 
 def with_brackets(text: str) -> str:

@@ -31,7 +31,8 @@ def training_pairs(data: Path) -> tuple[list[str], list[str]]:
         scores = {(source, text): _sari(source, text, judges[:at] + judges[at + 1 :]) for at, text in enumerate(judges)}
         own = asset.sources[row]
         scores |= {(own, texts[row]): _sari(own, texts[row], judges) for texts in asset.references}
-        for pair in sorted(scores, key=scores.__getitem__, reverse=True)[:_KEPT_REFERENCES]:
+        written = [pair for pair in scores if pair[1].strip()]
+        for pair in sorted(written, key=scores.__getitem__, reverse=True)[:_KEPT_REFERENCES]:
             sources.append(pair[0])
             targets.append(pair[1])
     return sources, targets
