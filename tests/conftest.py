@@ -20,6 +20,13 @@ settings.register_profile(
 settings.load_profile("quick")
 
 INSTRUCTION_SETS = ["baseline", "avx2", "avx512", "avx512_vnni"]
+ALL_THREADS = torch.get_num_threads()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    """The kernels are tested on all threads. Elsewhere the tensors are so small that waking a second one costs time."""
+    torch.set_num_threads(ALL_THREADS if item.path.parent.name in ("ops", "latent") else 1)
 
 
 @pytest.fixture(autouse=True)

@@ -54,6 +54,11 @@ def pooled_sari(totals: np.ndarray) -> float:
     return 100 * float(np.mean([_f1(_ratio(a, b), _ratio(a, c)) for a, b, c in totals.reshape(-1, 3)]))
 
 
+def pooled_additions(totals: np.ndarray) -> float:
+    """The part of `pooled_sari` that is for added n-grams, which neither copying nor deleting earns."""
+    return pooled_sari(totals.reshape(_ORDERS, 3, 3)[:, 0])
+
+
 def sentence_sari(source: str, output: str, references: Sequence[str]) -> float:
     """As in Xu's script: split on spaces, a ratio for each distinct n-gram, and precision alone for deletions."""
 

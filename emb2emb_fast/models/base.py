@@ -13,6 +13,8 @@ from emb2emb_fast.models.vocabulary import Vocabulary
 from emb2emb_fast.text.batching import unpad
 from emb2emb_fast.text.words import split_words, word_forms
 
+_LEAST_SHARE_OF_GREEDY = 0.75  # of its words
+
 
 class Model(nn.Module):
     """On its own, an autoencoder for other models to start from."""
@@ -54,8 +56,16 @@ class Model(nn.Module):
     def decode(self, z: Tensor, beam: int = 1, banned: Sequence[str] = ()) -> list[list[str]]:
         """Each vector's words, as the autoencoder spells them.
 
-        One of this library's writes none of the `banned` words that are a single token.
+        One of this library's writes none of the `banned` words that are a single token. The likeliest text of a vector
+        that was moved far is often a stub or nothing, so a beam's text yields to a greedy one that is much longer.
         """
+        greedy = self._decode(z, 1, banned)
+        if beam == 1:
+            return greedy
+        both = zip(self._decode(z, beam, banned), greedy, strict=True)
+        return [found if len(found) >= _LEAST_SHARE_OF_GREEDY * len(plain) else plain for found, plain in both]
+
+    def _decode(self, z: Tensor, beam: int, banned: Sequence[str]) -> list[list[str]]:
         if not self.reads_tokens:
             texts = self.autoencoder.decode(z, beam)
             return [[text[word.start : word.end] for word in split_words(text)] for text in texts]

@@ -17,6 +17,7 @@ from tqdm import tqdm
 from emb2emb_fast.errors import InputError
 from emb2emb_fast.evaluation.bleu import bleu
 from emb2emb_fast.evaluation.judges import NgramJudge
+from emb2emb_fast.evaluation.sari import pooled_additions, pooled_statistics
 from emb2emb_fast.rewriting.rewriter import Rewriter
 from emb2emb_fast.text.words import word_forms
 
@@ -28,6 +29,7 @@ _LEAST_BLEU_GAIN = 0.1  # of the way from copying's score to 100
 _LEAST_ACCURACY_GAIN = 0.5
 _LEAST_SELF_BLEU = 30
 _LEAST_SHARE_OF_COPY = 0.75  # of its BLEU against the targets, where accuracy makes up for the rest
+_LEAST_ADDITIONS, _NEAR_COPY = 10, 0.9  # where a text has many right rewrites, copying scores as well as any
 _LEAST_RECONSTRUCTION = 50  # below it, edits go in without grammar, which no judge of style notices
 _ENOUGH_EXAMPLES = 2000
 
@@ -71,6 +73,8 @@ class Assessment:
                 lines.append(f"  {label}: {self.scores[name]:.1f} (copying: {self.scores[f'copy_{name}']:.1f})")
         if "self_bleu" in self.scores:
             lines.append(f"  BLEU against the sources: {self.scores['self_bleu']:.1f} (copying: 100)")
+        if "additions" in self.scores:
+            lines.append(f"  F1 of what it adds, against the targets: {self.scores['additions']:.1f} (copying: 0)")
         for source, text in self.samples:
             lines += [f"  - {_on_one_line(source)}", f"  + {_on_one_line(text)}"]
         return "\n".join([*lines, f"verdict: {self.verdict}"])
@@ -93,6 +97,8 @@ def assess(
             break
 
     scores = _scores(held_out, outputs, is_styled)
+    if pretrained and outputs and held_out.targets is not None and held_out.styles is None:
+        scores["additions"] = _additions(held_out.sources, outputs, held_out.targets)
     if len(outputs) < _LEAST_TEXTS:
         fault: str | None = f"{len(outputs)} held-out text(s) are too few to show that it works"
     else:
@@ -147,6 +153,17 @@ def _bleu(outputs: Sequence[str], references: Sequence[str]) -> float:
     return bleu(texts, [wanted], tokenize="none")[0]
 
 
+def _additions(sources: Sequence[str], outputs: Sequence[str], targets: Sequence[str]) -> float:
+    count = len(outputs)
+    statistics = pooled_statistics(sources[:count], outputs, [[target] for target in targets[:count]])
+    return round(pooled_additions(statistics.sum(0)), 1)
+
+
+def _paraphrases(scores: Scores) -> bool:
+    """Whether it makes the targets' own edits, and loses little by its others."""
+    return scores.get("additions", 0) >= _LEAST_ADDITIONS and scores["bleu"] >= _NEAR_COPY * scores["copy_bleu"]
+
+
 def _gains(scores: Scores, name: str, share: float) -> bool:
     """Whether a score lies more than this share of the way from copying's to 100."""
     return name in scores and scores[name] - scores[f"copy_{name}"] > share * (100 - scores[f"copy_{name}"])
@@ -154,7 +171,7 @@ def _gains(scores: Scores, name: str, share: float) -> bool:
 
 def _fault(scores: Scores) -> str | None:
     """A style has many right rewrites, so where it can be judged, the one target need not be come close to."""
-    if _gains(scores, "bleu", _LEAST_BLEU_GAIN):
+    if _gains(scores, "bleu", _LEAST_BLEU_GAIN) or _paraphrases(scores):
         return None
     if "accuracy" in scores:
         if not _gains(scores, "accuracy", _LEAST_ACCURACY_GAIN):
@@ -178,6 +195,8 @@ def _restoring_fault(score: object) -> str | None:
 def _merit(scores: Scores) -> str:
     if _gains(scores, "bleu", _LEAST_BLEU_GAIN):
         return f"it comes nearer to the targets than copying does (BLEU {_beside_copying(scores, 'bleu')})"
+    if _paraphrases(scores):
+        return f"it makes the edits that the targets make (F1 {scores['additions']:.0f}, where copying has 0)"
     if "accuracy" in scores:
         return f"most rewrites have the target style ({_beside_copying(scores, 'accuracy', '%')})"
     return f"it restores text at BLEU {scores['self_bleu']:.0f}"

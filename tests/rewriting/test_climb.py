@@ -1,4 +1,4 @@
-"""Steering a move by what it decodes to, on the bundled autoencoder."""
+"""Decoding far moves, and steering them by what they decode to, on the bundled autoencoder."""
 
 import pytest
 
@@ -29,6 +29,15 @@ def test_steering_keeps_more_of_each_text_and_loses_no_success(bundled):
     assert [own.score >= 3 for own in after] == [own.score >= 3 for own in before]
     assert sum(own.score >= 3 for own in after) >= 12
     assert ef.evaluate(SOURCES, steered)["self_bleu"] > ef.evaluate(SOURCES, plain)["self_bleu"] + 3
+
+
+def test_a_beam_does_not_cut_a_far_moved_text_to_a_stub(bundled):
+    z = bundled.autoencoder.encode(SOURCES) + 12 * bundled.mean_offset("positive")
+    greedy, likeliest = ([text.split() for text in bundled.autoencoder.decode(z, beam)] for beam in (1, 4))
+    is_stub = [len(found) < 0.75 * len(plain) for found, plain in zip(likeliest, greedy, strict=True)]
+    assert 0 < sum(is_stub) < len(SOURCES)
+    wanted = [plain if stub else found for stub, found, plain in zip(is_stub, likeliest, greedy, strict=True)]
+    assert bundled._model.decode(z, 4) == wanted
 
 
 def test_a_folder_cannot_ask_for_endless_rounds(bundled):

@@ -42,6 +42,20 @@ def test_each_kind_of_failure_is_named(held_out, model, start):
     assert found.passed == start.startswith("Passed")
 
 
+@pytest.mark.parametrize(
+    ("change", "pretrained", "passed"),
+    [
+        (lambda text: RIGHT[text].replace(" a ", " one ").replace(".", "!"), True, True),
+        (lambda text: RIGHT[text].replace(" a ", " one ").replace(".", "!"), False, False),  # a small model's other edits are garble
+        (lambda text: text.replace(toy.PHRASES["formal"], "").replace(" a ", " one "), True, False),
+        (lambda _: "no kidding , the", True, False),
+    ],
+)
+def test_a_paraphrase_passes_by_making_the_targets_edits(change, pretrained, passed):
+    found = assess(rewriter(change), PAIRS, 5000, pretrained=pretrained)
+    assert (found.passed, "edits that the targets make" in found.verdict) == (passed, passed)
+
+
 def test_the_advice_fits_the_run():
     few, many, pretrained = (
         assess(rewriter(str), PAIRS, examples, pretrained=given).verdict
