@@ -34,11 +34,11 @@ SCALES = {
         wang_latent=256,
         sentences=100_000,
         wang_labelled=20_000,
-        epochs={"wiki": 1.5, "seq2seq": 1, "pair-mapping": 2, "style": 3, "style-mapping": 1, "denoiser": 2}
+        epochs={"wiki": 1, "seq2seq": 1, "pair-mapping": 1, "style": 3, "style-mapping": 1, "denoiser": 2}
         | {"wang-yelp": 1.5, "wang-yelp-fixed": 2, "wang-amazon": 1, "wang-captions": 5}
         | {"wang-yelp-ablation": 0.3, "wang-amazon-ablation": 0.2, "wang-captions-ablation": 3},
         adversarial_weights=(0, 0.002, 0.008, 0.032, 0.128),
-        dev=500,
+        dev=250,
     ),
     "paper": Scale(
         preset="paper",

@@ -53,7 +53,7 @@ def train_autoencoder(run: Run, model: Model, corpus: Corpus, recipe: Recipe, an
     if isinstance(autoencoder, HuggingFaceAutoencoder):
         _tune(run, autoencoder, corpus, recipe.epochs)
     else:
-        _denoise(run, model, corpus, recipe, anchors)
+        _denoise(run, model, corpus, recipe.suited_to(corpus), anchors)
     if isinstance(autoencoder, RotaryAutoencoder) or (
         isinstance(autoencoder, LSTMAutoencoder) and autoencoder.config.feed_latent
     ):

@@ -13,6 +13,7 @@ from emb2emb_fast.training.corpus import Corpus
 
 PRESETS = ("auto", "small", "standard", "rotary", "paper", "wang")
 _SMALL_CORPUS = 300_000  # words
+_SHORT_SENTENCE = 12  # tokens
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,13 @@ class Recipe:
     discriminator_rate: float = 1e-4
     style_weight: float = 0.5
     adversarial_weight: float = 0.008
+
+    def suited_to(self, corpus: Corpus) -> "Recipe":
+        """Each dropped word shifts the places of all that follow, so a rotary z of a long text can bear only few."""
+        if not isinstance(self.autoencoder, RotaryConfig):
+            return self
+        shortness = min(_SHORT_SENTENCE / corpus.lengths.double().mean().item(), 1)
+        return replace(self, drop=self.drop * shortness**2)
 
     def epochs_for(self, steps: int, corpus: Corpus) -> float:
         """The epochs that make about `steps` steps."""

@@ -2,6 +2,7 @@
 
 import random
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -68,6 +69,12 @@ def test_words_that_stand_in_the_same_places_are_nearest(tiny, small):
     kind_of = torch.tensor([number for number, words in enumerate(kinds) for _ in words])
     vectors = autoencoder.embedding.weight[autoencoder.tokenizer.encode_words(word for own in kinds for word in own)]
     assert torch.equal(kind_of[(vectors @ vectors.T).fill_diagonal_(-torch.inf).argmax(1)], kind_of)
+
+
+@pytest.mark.parametrize(("preset", "length", "drop"), [("rotary", 9, 0.1), ("rotary", 24, 0.025), ("paper", 24, 0.1)])
+def test_long_texts_lose_fewer_of_their_words(preset, length, drop):
+    corpus = SimpleNamespace(lengths=torch.tensor([length - 1, length + 1]))
+    assert recipes.choose_recipe(preset, 1000, None).suited_to(corpus).drop == pytest.approx(drop)
 
 
 def test_an_unfinished_run_does_not_go_on_with_other_embeddings(tiny, monkeypatch, tmp_path):
