@@ -52,3 +52,15 @@ def test_a_wide_beam_finds_the_likeliest_text(model):
         )
         scores = (logits.log_softmax(2).gather(2, targets[..., None])[..., 0] * real).sum(1)
         assert tokens[:length].tolist() == texts[scores.argmax()]
+
+
+def test_a_rotary_autoencoder_learns_alike_in_half_precision():
+    """At places past 256, which bfloat16 cannot count."""
+    model = new_autoencoder(RotaryConfig(8, 8, 16, 300), Tokenizer.train(Counter("ab"), 8))
+    tokens = torch.randint(5, 8, (2, 300))
+    exact = model.features(model(tokens), tokens)
+    with torch.autocast("cpu", torch.bfloat16), torch.backends.mkldnn.flags(enabled=False):
+        rough = model.features(model(tokens), tokens)
+    torch.testing.assert_close(rough.float(), exact, atol=0.06, rtol=0)
+    gradients = [torch.autograd.grad(own.sum(), model.to_latent.weight)[0].flatten() for own in (exact, rough)]
+    assert F.cosine_similarity(*gradients, dim=0) > 0.99

@@ -46,7 +46,11 @@ def test_each_kind_of_failure_is_named(held_out, model, start):
     ("change", "pretrained", "passed"),
     [
         (lambda text: RIGHT[text].replace(" a ", " one ").replace(".", "!"), True, True),
-        (lambda text: RIGHT[text].replace(" a ", " one ").replace(".", "!"), False, False),  # a small model's other edits are garble
+        (
+            lambda text: RIGHT[text].replace(" a ", " one ").replace(".", "!"),
+            False,
+            False,
+        ),  # a small model's other edits are garble
         (lambda text: text.replace(toy.PHRASES["formal"], "").replace(" a ", " one "), True, False),
         (lambda _: "no kidding , the", True, False),
     ],
