@@ -60,7 +60,7 @@ class Findings:
     rows: dict[str, dict[str, Any]]
     curves: dict[str, list[Point]] = field(default_factory=dict)
     axes: tuple[str, str] = ("self_bleu", "accuracy")
-    published: dict[str, Point] = field(default_factory=dict)  # drawn beside the curves
+    published: Mapping[str, Point] = field(default_factory=dict)  # drawn beside the curves
 
 
 @dataclass(frozen=True)
