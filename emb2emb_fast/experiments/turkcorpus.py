@@ -19,7 +19,7 @@ _STRENGTHS = 1, 1.5, 2, 3
 def training_pairs(data: Path) -> tuple[list[str], list[str]]:
     """Each dev sentence that is not held out, with those of its rewrites that TurkCorpus's other writers bear out best.
 
-    Most rewrites change little or go their own way, and a decoder that learns them all takes to copying.
+    Many rewrites change little or go their own way, and there is time to learn only a few of each sentence.
     """
     turk, asset = corpora.turkcorpus(data, "dev"), corpora.asset_dev(data)
     if len(asset.sources) != len(turk.sources):
