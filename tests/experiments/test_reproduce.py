@@ -12,8 +12,8 @@ import toy
 import emb2emb_fast as ef
 from emb2emb_fast.autoencoders.transformer import TransformerConfig
 from emb2emb_fast.cli.main import main
-from emb2emb_fast.experiments import corpora, sentiment, turkcorpus, workbench
-from emb2emb_fast.training import recipes
+from emb2emb_fast.experiments import corpora, sentiment, turkcorpus, wang, workbench
+from emb2emb_fast.training import calibration, recipes
 
 FRAMES = toy.frames(1200)
 SIDES = [toy.in_style(FRAMES[number::2], style) for number, style in enumerate(("formal", "casual"))]
@@ -51,6 +51,8 @@ def few_steps(tiny, monkeypatch):
     scale = workbench.Scale("small", None, 16, None, 20, defaultdict(lambda: 1), (0, 0.032), None)
     monkeypatch.setitem(workbench.SCALES, "small", scale)
     monkeypatch.setattr(recipes, "_WANG", replace(recipes._WANG, autoencoder=TransformerConfig(16, 2, 4, 8, False, 6)))
+    monkeypatch.setattr(calibration, "_STEERING_ROUNDS", 1)
+    monkeypatch.setattr(wang, "_STRENGTHS", (1, 2))
     for grid in "STYLE_WEIGHTS", "THRESHOLDS", "MULTIPLIERS":
         monkeypatch.setattr(sentiment, f"_{grid}", (0.5, 0.9))
         monkeypatch.setattr(sentiment, f"_OUR_{grid}", (0.99,))
