@@ -1,5 +1,6 @@
 """Wang et al.'s model, as its reproduction scored it: BLEU on one human rewrite, bigram perplexity, accuracy."""
 
+from collections.abc import Callable
 from functools import cached_property, partial
 from itertools import chain
 from typing import Any
@@ -63,6 +64,19 @@ class _Corpus:
         record = {"reconstruction_bleu": rewriter.training_record["reconstruction_bleu"]}
         return self.score(rewriter, "test", method=method, strength=best) | record | {"setting": f"strength {best:g}"}
 
+    def by_method(self, variant: str, model: Callable[[], Rewriter], wanted: float) -> Findings:
+        def measure(method: str) -> dict[str, Any]:
+            return self.tuned(model(), method, wanted)
+
+        rows = {
+            name: self.bench.result(f"{self.name}-wang{variant}-{method}", partial(measure, method))
+            for name, method in _METHODS.items()
+        }
+        return self.beside_baselines(rows)
+
+    def beside_baselines(self, rows: dict[str, dict[str, Any]]) -> Findings:
+        return Findings(rows | self.bench.result(f"{self.name}-wang-baselines", self.baselines))
+
     def baselines(self) -> dict[str, Any]:
         scorer = self.scorers["test"]
         human = _published_scores(scorer(scorer.references[0])) | {"bleu": ""}
@@ -76,30 +90,14 @@ def _published_scores(scores: dict[str, Any]) -> dict[str, Any]:
 def table(bench: Workbench, corpus: str) -> Findings:
     """The Transformer with FGIM, at one strength for all sentences and at the least for each."""
     own = _Corpus(bench, corpus)
-
-    def measure(method: str) -> dict[str, Any]:
-        return own.tuned(own.model(), method)
-
-    rows = {
-        name: bench.result(f"{corpus}-wang-{method}", partial(measure, method)) for name, method in _METHODS.items()
-    }
-    return Findings(rows | bench.result(f"{corpus}-wang-baselines", own.baselines))
+    return own.by_method("", own.model, _WANTED_ACCURACY)
 
 
 def with_fixed_embeddings(bench: Workbench, corpus: str) -> Findings:
     """As `table`, with one layer and with token vectors from co-occurrence counts, at the paper's accuracy."""
     own = _Corpus(bench, corpus)
-
-    def measure(method: str) -> dict[str, Any]:
-        return own.tuned(
-            own.model("-fixed", "-fixed", all_labels=True, layers=1, fixed_embeddings=True), method, _PUBLISHED_ACCURACY
-        )
-
-    rows = {
-        name: bench.result(f"{corpus}-wang-fixed-{method}", partial(measure, method))
-        for name, method in _METHODS.items()
-    }
-    return Findings(rows | bench.result(f"{corpus}-wang-baselines", own.baselines))
+    model = partial(own.model, "-fixed", "-fixed", all_labels=True, layers=1, fixed_embeddings=True)
+    return own.by_method("-fixed", model, _PUBLISHED_ACCURACY)
 
 
 def ablation(bench: Workbench, corpus: str) -> Findings:
@@ -115,4 +113,4 @@ def ablation(bench: Workbench, corpus: str) -> Findings:
         )
         for latent, layers in ((size, 2), (size // 2, 2), (size, 1), (2 * size, 2))
     }
-    return Findings(rows | bench.result(f"{corpus}-wang-baselines", own.baselines))
+    return own.beside_baselines(rows)
